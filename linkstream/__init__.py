@@ -1,0 +1,1 @@
+"""Real-time graph features from payment streams."""

@@ -1,0 +1,25 @@
+"""The `linkstream` command."""
+
+import sys
+
+import typer
+
+from linkstream.cli import broker
+from linkstream.schemas.errors import LinkstreamError
+
+app = typer.Typer(
+    help="Real-time graph features from payment streams.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+app.command()(broker.broker)
+
+
+def main() -> None:
+    try:
+        app()
+    except (LinkstreamError, OSError) as error:
+        sys.exit(f"error: {error}")

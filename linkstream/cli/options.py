@@ -1,0 +1,20 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[
+    Path | None, typer.Option("-c", "--config", metavar="FILE", help="Settings.", show_default="linkstream.toml")
+]
+Inputs = Annotated[
+    list[str],
+    typer.Argument(metavar="RELATION=PATH...", help="A CSV, JSON Lines or Parquet file, or a folder of them."),
+]
+ModelFolder = Annotated[Path, typer.Option("-m", "--model", metavar="MODEL", help="The folder that `train` wrote.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed repeats the result.")]
+
+
+def output(metavar: str, text: str) -> typer.models.OptionInfo:
+    return typer.Option("-o", "--output", metavar=metavar, help=text)

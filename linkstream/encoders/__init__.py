@@ -1,0 +1,1 @@
+"""The model: time bins, GRUs, the graph network and the model folder."""

@@ -1,0 +1,1 @@
+"""Ordering, shard updates and graph refreshes, with no Kafka, clock or files."""

@@ -1,0 +1,1 @@
+"""The engine on files and data frames, and the simulator."""

@@ -1,0 +1,1 @@
+"""Events, settings and output records, and the decoding of messages and files."""

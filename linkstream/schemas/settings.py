@@ -1,0 +1,125 @@
+"""`linkstream.toml` and the `LINKSTREAM_` variables that override it."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import parse_duration
+
+DEFAULT_FILE = Path("linkstream.toml")
+DEFAULT_RELATIONS = {
+    "transfer": {"topic": "transfers", "src": "account", "dst": "account"},
+    "card": {"topic": "card-transactions", "src": "account", "dst": "merchant"},
+}
+
+
+def _milliseconds(value: object) -> int:
+    try:
+        return parse_duration(str(value))
+    except LinkstreamError as error:
+        raise ValueError(str(error)) from None
+
+
+Duration = Annotated[int, BeforeValidator(_milliseconds), Field(validate_default=True)]
+Period = Annotated[Duration, Field(gt=0)]
+Word = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+def duration(text: str) -> Any:
+    """A default that is written as users write it, and read as milliseconds."""
+    return text
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Kafka(Section):
+    brokers: str = "localhost:9092"
+    compaction_lag: Period = duration("6h")
+
+
+class Metrics(Section):
+    address: Annotated[str, Field(pattern=r"^.+:\d{1,5}$")] = "127.0.0.1:9464"
+
+
+class Refresh(Section):
+    every: Period = duration("1h")
+    max_age: Period = duration("7d")
+    delay: Duration = duration("5m")
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+
+
+class Relation(Section):
+    topic: TopicName
+    src: Word
+    dst: Word
+
+
+class Settings(BaseSettings):
+    """Durations are in milliseconds once read."""
+
+    model_config = SettingsConfigDict(env_prefix="LINKSTREAM_", env_nested_delimiter="__", extra="forbid", frozen=True)
+
+    name: TopicName = "linkstream"
+    state_dir: Path = Path("linkstream-state")
+    shards: Annotated[int, Field(ge=1, le=1024)] = 8
+    lateness: Duration = duration("1s")
+    dedupe_window: Period = duration("7d")
+    cache_mb: Annotated[int, Field(ge=1)] = 1024
+    kafka: Kafka = Kafka()
+    metrics: Metrics = Metrics()
+    refresh: Refresh = Refresh()
+    relations: Annotated[dict[Word, Relation], Field(validate_default=True)] = {}
+
+    @field_validator("relations", mode="before")
+    @classmethod
+    def _over_default_relations(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return DEFAULT_RELATIONS | {
+            name: DEFAULT_RELATIONS.get(name, {}) | table if isinstance(table, dict) else table
+            for name, table in given.items()
+        }
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    def relation(self, name: str) -> Relation:
+        if name not in self.relations:
+            raise LinkstreamError(
+                f"expected one of the relations {', '.join(self.relations)}, got {name!r}. "
+                f"To add it, write a [relations.{name}] table with topic, src and dst in linkstream.toml"
+            )
+        return self.relations[name]
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """Read `path`, or `linkstream.toml` if there is one, under the environment's overrides."""
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    try:
+        return Settings(**(tomllib.loads(path.read_text("utf-8-sig")) if path else {}))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise LinkstreamError(f"cannot read the settings in {path}: {error}") from None
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem) for problem in error.errors())
+        raise LinkstreamError(f"bad settings in {path or 'the environment'}: {problems}") from None
+
+
+def _describe(problem: Any) -> str:
+    message = "unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{'.'.join(map(str, problem['loc']))}: {message.removeprefix('Value error, ')}"

@@ -1,0 +1,1 @@
+"""Keys, in-memory tables, the RocksDB store and the rolling adjacency."""

@@ -1,0 +1,1 @@
+"""The Faust workers and everything else that talks to Kafka."""
