@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from linkstream.cli import broker
+from linkstream.cli import broker, simulate
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(broker.broker)
+app.command()(simulate.simulate)
 
 
 def main() -> None:
