@@ -4,10 +4,11 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.input_settings import Currency, Rates, Relation, SchemaRegistry, Section, TopicName, Word
 from linkstream.schemas.times import parse_duration
 
 DEFAULT_FILE = Path("linkstream.toml")
@@ -26,17 +27,11 @@ def _milliseconds(value: object) -> int:
 
 Duration = Annotated[int, BeforeValidator(_milliseconds), Field(validate_default=True)]
 Period = Annotated[Duration, Field(gt=0)]
-Word = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
 def duration(text: str) -> Any:
     """A default that is written as users write it, and read as milliseconds."""
     return text
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Kafka(Section):
@@ -55,12 +50,6 @@ class Refresh(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
 
 
-class Relation(Section):
-    topic: TopicName
-    src: Word
-    dst: Word
-
-
 class Settings(BaseSettings):
     """Durations are in milliseconds once read."""
 
@@ -75,6 +64,9 @@ class Settings(BaseSettings):
     kafka: Kafka = Kafka()
     metrics: Metrics = Metrics()
     refresh: Refresh = Refresh()
+    currency: Currency = "EUR"
+    rates: Rates = {}
+    schema_registry: SchemaRegistry | None = None
     relations: Annotated[dict[Word, Relation], Field(validate_default=True)] = {}
 
     @field_validator("relations", mode="before")

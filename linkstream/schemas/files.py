@@ -1,0 +1,189 @@
+"""Events from files and data frames. The first bad row stops the read."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from linkstream.schemas.amounts import EITHER_WAY, amount_problem, decimal_marks
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import EVENT
+from linkstream.schemas.input_settings import REQUIRED_FIELDS, TEXT_FIELDS, Relation
+from linkstream.schemas.json_records import JsonRecords
+from linkstream.schemas.rules import EventRules
+from linkstream.schemas.settings import Settings
+from linkstream.schemas.tables import data_files, file_format, json_objects, open_parquet, read_table, table_times
+from linkstream.schemas.text_files import Table, find_header, folded, json_lines, read_delimited
+from linkstream.schemas.timestamps import date_orders
+
+__all__ = ["frame_events", "read_events", "read_table", "split_input", "table_times"]
+
+log = logging.getLogger(__name__)
+KEYS_WITHIN = 1000
+ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"
+
+
+def read_events(inputs: list[str], settings: Settings) -> pl.DataFrame:
+    """The events of `RELATION=PATH` arguments as EVENT columns, neither sorted nor de-duplicated."""
+    named = [split_input(argument, settings) for argument in inputs]
+    frames = [_file_events(file, relation, settings) for relation, path in named for file in data_files(path)]
+    return pl.concat(frames) if frames else pl.DataFrame(schema=EVENT)
+
+
+def frame_events(frame: pl.DataFrame, relation: str, settings: Settings) -> pl.DataFrame:
+    """The rows of a data frame as EVENT columns, by the same settings and rules as a Parquet file."""
+    source = f"the {relation} frame"
+    table = _typed_table(frame.lazy(), source, relation, settings.relation(relation))
+    return _events(table, source, relation, settings)
+
+
+def split_input(argument: str, settings: Settings) -> tuple[str, Path]:
+    relation, equals, path = argument.partition("=")
+    if not equals or not path:
+        raise LinkstreamError(f"expected RELATION=PATH, such as transfer=payments.csv, got {argument!r}")
+    settings.relation(relation)
+    return relation, Path(path).expanduser()
+
+
+def dotted(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested dictionaries or Polars structs, under their dotted names."""
+    for key, value in record.items():
+        inner = value.to_schema() if isinstance(value, pl.Struct) else value
+        yield from dotted(inner, f"{prefix}{key}.") if isinstance(inner, dict) else [(prefix + key, value)]
+
+
+def _file_events(path: Path, name: str, settings: Settings) -> pl.DataFrame:
+    relation = settings.relation(name)
+    match file_format(path):
+        case "parquet":
+            with open_parquet(path) as scan:
+                table = _typed_table(scan, str(path), name, relation)
+        case "jsonl":
+            table = _json_table(path, name, relation)
+        case "csv":
+            table = _delimited_table(path, name, relation)
+    return _events(table, str(path), name, settings)
+
+
+def _match_columns(columns: Iterable[str], source: str, name: str, relation: Relation) -> dict[str, str]:
+    """Each field's column. Required fields must have one, and so must those that the settings name."""
+    columns, matched = list(columns), {}
+    for field, wanted in relation.fields.names().items():
+        found = [column for column in columns if column == wanted] or [
+            c for c in columns if folded(c) == folded(wanted)
+        ]
+        if len(found) > 1:
+            raise LinkstreamError(f"{source}: expected one column {wanted!r}, got {len(found)}. Rename the others")
+        if found:
+            matched[field] = found[0]
+        elif field in REQUIRED_FIELDS or wanted != field:
+            raise LinkstreamError(
+                f"{source}: expected a column {wanted!r}, got {str(columns)[:300]}. Set fields.{field} under "
+                f"[relations.{name}] (and file.columns, if there is no header), or let `linkstream init` propose them"
+            )
+    return matched
+
+
+def _typed_table(scan: pl.LazyFrame, source: str, name: str, relation: Relation) -> Table:
+    schema = scan.collect_schema()
+    types = dict(dotted(schema))
+    columns = {}
+    for field, column in _match_columns(types, source, name, relation).items():
+        if types[column].is_nested() or types[column] in (pl.Binary, pl.Object, pl.Boolean, pl.Duration, pl.Time):
+            raise LinkstreamError(f"{source}, field {column!r}: expected text or numbers, got {types[column]}. Cast it")
+        top, *inner = [column] if column in schema else column.split(".")
+        columns[field] = pl.nth(schema.names().index(top))
+        for key in inner:
+            columns[field] = columns[field].struct.field(key)
+    frame = scan.select(**columns).collect()
+    return Table(frame, pl.int_range(1, frame.height + 1, dtype=pl.UInt32, eager=True))
+
+
+def _json_table(path: Path, name: str, relation: Relation) -> Table:
+    sample = list(islice(json_objects(path, relation.file), KEYS_WITHIN))
+    keys = {key: None for record in sample for key, _ in dotted(record)}
+    names = relation.fields.names()
+    if len(sample) in (0, KEYS_WITHIN):  # A field may first appear further down.
+        seen = set(map(folded, keys))
+        keys |= {key: None for key in names.values() if folded(key) not in seen}
+    records = JsonRecords(_match_columns(keys, str(path), name, relation), relation.decimal)
+    frames, lines = [], []
+    for chunk in json_lines(path, relation.file):
+        columns, rejected = records.read([value for _, value in chunk])
+        if rejected:
+            raise LinkstreamError(f"{path}, row {chunk[rejected[0].row][0]}, {rejected[0].detail}")
+        frames.append(pl.DataFrame(columns))
+        lines.append(pl.Series([line for line, _ in chunk]))
+    if not frames:
+        return Table(pl.DataFrame(records.read([])[0]), pl.Series(dtype=pl.Int64))
+    if relation.decimal == "," and any(frame.schema.get("amount") == pl.String for frame in frames):
+        comma = pl.col("amount").cast(pl.String).str.replace(".", ",", literal=True)
+        frames = [frame.with_columns(comma) if frame["amount"].dtype.is_float() else frame for frame in frames]
+    return Table(pl.concat(frames, how="vertical_relaxed", rechunk=True), pl.concat(lines))
+
+
+def _delimited_table(path: Path, name: str, relation: Relation) -> Table:
+    names = relation.fields.names()
+    header = find_header(path, relation.file, names.values())
+    columns = _match_columns(header.names, str(path), name, relation)
+    table = read_delimited(path, relation.file, header, {field: header.names.index(c) for field, c in columns.items()})
+
+    def refuse(field: str, pattern: str, describe: Callable[[str], str]) -> None:
+        for row in table.frame[field].str.contains(pattern).arg_true().head(1):
+            cause = describe(table.frame[field][row])
+            raise LinkstreamError(f"{path}, row {table.lines[row]}, field {columns[field]!r}: {cause}")
+
+    for field in (field for field in (*TEXT_FIELDS, "ts") if field in columns):
+        refuse(
+            field, ROUNDED_ID, "expected every digit, got {!r}, which a spreadsheet rounded. Export it as text".format
+        )
+    # Other separators are common where 1.234 is a thousand and more.
+    if (
+        "amount" in columns
+        and header.separator != ","
+        and not (relation.decimal or decimal_marks(table.frame["amount"]))
+    ):
+        refuse("amount", EITHER_WAY["."], lambda text: f"{amount_problem(text, None).cause}. {_set_decimal(name)}")
+    return table
+
+
+def _set_decimal(name: str) -> str:
+    return f'Set decimal = "." or "," under [relations.{name}]'
+
+
+def _events(table: Table, source: str, name: str, settings: Settings) -> pl.DataFrame:
+    now = time.time_ns() // 10**6
+    relation = settings.relation(name)
+    frame, lines = _without_skipped(table, source, relation)
+    rules = EventRules(settings, name, _settled(frame, relation, now))
+    events, rejections = rules.apply(frame.to_dict(), now)
+    for rejected in rejections:
+        count = frame.height - events.height
+        more = f" ({count:,} of {frame.height:,} rows are refused)" if count > 1 else ""
+        raise LinkstreamError(f"{source}, row {lines[rejected.row]}, {rejected.detail}{more}")
+    return events.drop("row")
+
+
+def _without_skipped(table: Table, source: str, relation: Relation) -> Table:
+    fields = [field for field in relation.file.skip_if_empty if field in table.frame.columns]
+    if not fields:
+        return table
+    filled = pl.col(fields).cast(pl.String).fill_null("").str.strip_chars() != ""
+    keep = table.frame.select(pl.all_horizontal(filled)).to_series()
+    if skipped := (~keep).sum():
+        log.warning("%s: skipped %d of %d rows, which have no %s", source, skipped, len(keep), " or no ".join(fields))
+    return Table(table.frame.filter(keep), table.lines.filter(keep))
+
+
+def _settled(frame: pl.DataFrame, relation: Relation, now: int) -> Relation:
+    """Unlike a message, a file can settle what its settings leave open: one 25/03/2026 shows how to read 03/04/2026."""
+    found: dict[str, str] = {}
+    if len(orders := date_orders(frame["ts"], relation, now)) == 1:
+        found["date_order"] = orders[0]
+    if not relation.decimal and "amount" in frame.columns and (marks := decimal_marks(frame["amount"])):
+        found["decimal"] = marks[0]
+    return relation.model_copy(update=found)

@@ -1,0 +1,122 @@
+"""JSON objects, from Kafka or from the lines of a file, as raw columns."""
+
+import re
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Annotated, Any
+
+import msgspec
+import polars as pl
+
+from linkstream.schemas.input_settings import TEXT_FIELDS
+from linkstream.schemas.rules import Rejected
+
+MAX_RECORD_BYTES = 64 * 1024
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+FIELD_REASONS = {"ts": "bad_time", "amount": "bad_amount", "currency": "bad_currency"}
+# An id such as 7.0, which pandas writes for a column with gaps.
+WholeFloat = Annotated[float, msgspec.Meta(multiple_of=1, gt=-(2**53), lt=2**53)]
+
+
+def nest(values: dict[str, Any]) -> dict[str, Any]:
+    """{"payer.id": 7} as {"payer": {"id": 7}}."""
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        *parents, leaf = name.split(".")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[leaf] = value
+    return tree
+
+
+class JsonRecords:
+    """Reads the named fields and skips the rest. `names` maps each event field to its dotted name."""
+
+    def __init__(self, names: dict[str, str], decimal: str | None) -> None:
+        self._names = names
+        self._decimal = decimal or "."
+        tree = nest({name: _leaf_type(field) for field, name in names.items()})
+        self._decode = msgspec.json.Decoder(_struct(tree)).decode
+        self._paths = {field: _attributes(tree, name) for field, name in names.items()}
+
+    def read(self, values: Sequence[bytes | None]) -> tuple[dict[str, pl.Series], list[Rejected]]:
+        """One column per field, with a row for each value that is not rejected."""
+        records, rejected = self._all_at_once(values), []
+        if records is None:
+            results = [self._one(row, value) for row, value in enumerate(values)]
+            records = [result for result in results if not isinstance(result, Rejected)]
+            rejected = [result for result in results if isinstance(result, Rejected)]
+        return {field: self._column(field, records) for field in self._names}, rejected
+
+    def _all_at_once(self, values: Sequence[Any]) -> list[Any] | None:
+        try:
+            return list(map(self._decode, values)) if max(map(len, values), default=0) <= MAX_RECORD_BYTES else None
+        except (TypeError, *UNREADABLE):
+            return None
+
+    def _one(self, row: int, value: bytes | None) -> Any:
+        if value is None:
+            return Rejected(row, "null_value", "expected a JSON object, got a null value: send no tombstones here")
+        if len(value) > MAX_RECORD_BYTES:
+            detail = f"expected at most {MAX_RECORD_BYTES} bytes, got {len(value)}: leave out the unused fields"
+            return Rejected(row, "too_large", detail)
+        try:
+            return self._decode(value)
+        except UNREADABLE as error:
+            return Rejected(row, *self._describe(value, error))
+
+    def _describe(self, value: bytes, error: Exception) -> tuple[str, str]:
+        if value.startswith(b"\0"):
+            return "malformed", "expected a JSON object, got what looks like Avro. Set url under [schema_registry]"
+        for field, name in self._names.items():
+            reason = FIELD_REASONS.get(field, "bad_id")
+            if str(error).endswith(f"`$.{name}`"):
+                cause = str(error).split(" - at ")[0]
+                return reason, f"field {name!r}: {cause[0].lower()}{cause[1:]}: send text or a number of ordinary size"
+            if found := re.search(rb'"%b"\s*:\s*(-?(?:NaN|Infinity))' % re.escape(name.split(".")[-1].encode()), value):
+                return reason, f"field {name!r}: expected a finite value, got {found[1].decode()}: send null instead"
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        return "malformed", f"expected one JSON object in UTF-8, got {value[:40]!r} ({cause}): fix what wrote it"
+
+    def _column(self, field: str, records: list[Any]) -> pl.Series:
+        first, *deeper = self._paths[field]
+        values = list(map(first, records))
+        for attribute in deeper:
+            values = [None if parent is None else attribute(parent) for parent in values]
+        kind = next((type(value) for value in values if value is not None), str) if field in ("ts", "amount") else str
+        try:
+            if kind is str or field == "amount" or kind is int:
+                return pl.Series(field, values, {str: pl.String, int: pl.Int64, float: pl.Float64}[kind])
+        except (TypeError, OverflowError):
+            pass
+        mark = self._decimal if field == "amount" else "."
+        return pl.Series(field, [_spelled(value, mark) for value in values], pl.String)
+
+
+def _spelled(value: str | float | None, mark: str) -> str | None:
+    """A number as the text that is read back as the same number, for a column that mixes the two."""
+    if value is None or isinstance(value, str):
+        return value
+    return repr(value).removesuffix(".0").replace(".", mark)
+
+
+def _leaf_type(field: str) -> Any:
+    if field == "amount":
+        return float | str | None
+    return int | WholeFloat | str | None if field in (*TEXT_FIELDS, "currency") else int | float | str | None
+
+
+def _struct(tree: dict[str, Any]) -> Any:
+    """Attributes are numbered, because a JSON key need not be a Python name."""
+    kinds = [_struct(kind) | None if isinstance(kind, dict) else kind for kind in tree.values()]
+    fields = [(f"f{place}", kind, None) for place, kind in enumerate(kinds)]
+    return msgspec.defstruct("Record", fields, rename={f"f{place}": key for place, key in enumerate(tree)}, gc=False)
+
+
+def _attributes(tree: dict[str, Any], name: str) -> list[Any]:
+    getters = []
+    for key in name.split("."):
+        getters.append(attrgetter(f"f{list(tree).index(key)}"))
+        tree = tree[key]
+    return getters
