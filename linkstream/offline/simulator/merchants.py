@@ -10,22 +10,25 @@ from linkstream.offline.simulator.people import People, zipf
 
 SHOP_PRICES = {"groceries": 28, "fuel": 45, "transport": 6, "clothing": 50, "pharmacy": 14, "electronics": 110}
 VENUE_PRICES = {"cafe": 6, "bar": 16, "restaurant": 32, "sport": 12}
-PRICES = SHOP_PRICES | VENUE_PRICES
+LENDER_PRICES = {"gambling": 35, "loans": 90}
+PRICES = SHOP_PRICES | VENUE_PRICES | LENDER_PRICES
+LENDERS = 8
 SHOPS_PER_TOWN = 24
 VENUES_PER_TOWN = 16
 HABIT_HOURS = np.array([8.5, 13.0, 19.5])
 
 
 class Merchants:
-    """Numbered in blocks: national chains, each town's shops, then each town's venues, which are small."""
+    """Numbered in blocks: national chains, each town's shops, each town's small venues, lenders and bookmakers."""
 
     def __init__(self, rng: np.random.Generator, people: People) -> None:
         towns = int(people.town[-1]) + 1
         self.chains = 5 + int(np.sqrt(len(people)) / 2)
         self.first_venue = self.chains + towns * SHOPS_PER_TOWN
         shops = zipf(rng, len(SHOP_PRICES), self.first_venue)
-        venues = rng.integers(len(SHOP_PRICES), len(PRICES), towns * VENUES_PER_TOWN)
-        kind = np.append(shops, venues)
+        venues = rng.integers(len(SHOP_PRICES), len(SHOP_PRICES | VENUE_PRICES), towns * VENUES_PER_TOWN)
+        lenders = len(PRICES) - 1 - np.arange(LENDERS) % len(LENDER_PRICES)
+        kind = np.concatenate([shops, venues, lenders])
         self.category = categories(list(PRICES), kind)
         self.price = np.array(list(PRICES.values()))[kind] * rng.lognormal(0, 0.3, len(kind))
 
@@ -34,8 +37,13 @@ class Merchants:
 
     def shop(self, rng: np.random.Generator, town: np.ndarray) -> np.ndarray:
         """A chain or a local shop for someone from each town."""
-        local = self.chains + town * SHOPS_PER_TOWN + zipf(rng, SHOPS_PER_TOWN, len(town))
-        return np.where(rng.random(len(town)) < 0.45, zipf(rng, self.chains, len(town)), local)
+        return np.where(rng.random(len(town)) < 0.45, zipf(rng, self.chains, len(town)), self.local_shop(rng, town))
+
+    def local_shop(self, rng: np.random.Generator, town: np.ndarray) -> np.ndarray:
+        return self.chains + town * SHOPS_PER_TOWN + zipf(rng, SHOPS_PER_TOWN, len(town))
+
+    def lender(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return len(self) - LENDERS + zipf(rng, LENDERS, count)
 
     def venue(self, rng: np.random.Generator, town: np.ndarray) -> np.ndarray:
         return self.first_venue + town * VENUES_PER_TOWN + rng.integers(VENUES_PER_TOWN, size=len(town))

@@ -1,5 +1,7 @@
 """Payments while they are being simulated: parties are numbers, and time is in days since the history began."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,14 @@ CATEGORY = pl.Enum(
         *("cafe", "bar", "restaurant", "sport", "gambling", "loans"),
     ]
 )
+
+
+class Plant(NamedTuple):
+    """The payments of a planted pattern, and the truth about it."""
+
+    transfer: pl.DataFrame
+    card: pl.DataFrame
+    truth: pl.DataFrame
 
 
 def categories(names: list[str], choice: np.ndarray) -> pl.Series:
