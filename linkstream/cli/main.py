@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from linkstream.cli import broker, simulate
+from linkstream.cli import broker, groups, offline, simulate
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app = typer.Typer(
 app.callback()(lambda: None)
 app.command()(broker.broker)
 app.command()(simulate.simulate)
+app.command()(offline.backfill)
+app.command()(offline.score)
+app.command()(groups.groups)
 
 
 def main() -> None:

@@ -1,0 +1,77 @@
+"""The node-embedding and link-score records of a graph as of one boundary."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import torch
+
+from linkstream.encoders.model import Model
+from linkstream.engine.counters import counters
+from linkstream.engine.inference import Inference
+from linkstream.engine.links import LinkFinder
+from linkstream.engine.snapshot import Snapshot
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.records import LINK, LINK_SCORES
+from linkstream.state.adjacency import Adjacency
+from linkstream.state.tracks import Tracks
+
+
+def choose_device(setting: str) -> str:
+    if setting == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if setting != "cpu" and not torch.cuda.is_available():
+        raise LinkstreamError(f'refresh.device is {setting!r}, but torch finds no CUDA device. Set it to "auto"')
+    return setting
+
+
+class Graph:
+    """Tracks with their adjacency, and the networks that read them."""
+
+    def __init__(self, model: Model, tracks: Tracks, device: str) -> None:
+        device = choose_device(device)
+        self.model, self.tracks, self.adjacency = model, tracks, Adjacency(tracks)
+        self._local, self._network = model.local(device), model.graph(device)
+
+    def as_of(self, at: int) -> "Refresh":
+        """The tracks must hold exactly the events before `at`, and stay unchanged while the result is in use."""
+        return Refresh(Inference(Snapshot(self.adjacency, self._local, at), self._network), self.model)
+
+    def relist(self) -> None:
+        """Build the adjacency afresh, after rows were removed out of turn or slots were renumbered."""
+        self.adjacency = Adjacency(self.tracks)
+
+
+class Refresh:
+    def __init__(self, inference: Inference, model: Model) -> None:
+        self.inference, self.snapshot, self._model = inference, inference.snapshot, model
+
+    def records(self, topic: str, nodes: np.ndarray) -> pl.DataFrame:
+        """The records of live `nodes` for a node topic's suffix."""
+        return self.links(nodes) if topic == LINK_SCORES else self.embeddings(nodes)
+
+    def embeddings(self, nodes: np.ndarray) -> pl.DataFrame:
+        embedding = pl.Series("embedding", self.inference.embed(nodes)).arr.to_list()
+        return self._records(nodes, embedding, counters(self.snapshot, nodes).to_struct("counters"))
+
+    def links(self, nodes: np.ndarray) -> pl.DataFrame:
+        found = self._finder.links(nodes)
+        relation = pl.Series(list(self._model.spec.relations)).gather(found["relation"])
+        flat = self.names(found["other"].to_numpy()).with_columns(*found.drop("other")).with_columns(relation=relation)
+        nested = flat.group_by("place", maintain_order=True).agg(links=pl.struct(field.name for field in LINK.fields))
+        every = pl.DataFrame({"place": np.arange(len(nodes))}).join(nested, "place", "left", maintain_order="left")
+        return self._records(nodes, every["links"].fill_null([]))
+
+    def names(self, nodes: np.ndarray) -> pl.DataFrame:
+        """The `node` and `type` of each slot."""
+        keys = pl.Series(list(map(self.snapshot.nodes.keys.__getitem__, nodes.tolist())), dtype=pl.Binary)
+        parts = keys.cast(pl.String).str.splitn(":", 2).struct.rename_fields(["type", "node"])
+        return parts.struct.unnest().select("node", "type")
+
+    @cached_property
+    def _finder(self) -> LinkFinder:
+        return LinkFinder(self.inference)
+
+    def _records(self, nodes: np.ndarray, *columns: pl.Series) -> pl.DataFrame:
+        as_of = pl.lit(self.snapshot.at, pl.Int64).alias("as_of")
+        return self.names(nodes).with_columns(as_of, *columns, model=pl.lit(self._model.fingerprint))

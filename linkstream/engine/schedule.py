@@ -1,0 +1,26 @@
+"""Which nodes a refresh publishes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A node is due at the first boundary after each of its events, and once per `max_age` at a turn set by its hash."""
+
+    every: int
+    max_age: int
+
+    def boundary(self, time: int) -> int:
+        """The last boundary at or before `time`."""
+        return time - time % self.every
+
+    def last_due(self, boundary: int | np.ndarray, last_event: np.ndarray, node_hash: np.ndarray) -> np.ndarray:
+        """The latest boundary, up to `boundary`, at which each node came due. Its last event is before `boundary`."""
+        turn = boundary - (boundary // self.every + node_hash % self._turns) % self._turns * self.every
+        return np.maximum(turn, last_event - last_event % self.every + self.every)
+
+    @property
+    def _turns(self) -> int:
+        return max(self.max_age // self.every, 1)

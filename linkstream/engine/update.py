@@ -1,0 +1,77 @@
+"""Applies events to the tracks at their ends, and gives each event's edge record."""
+
+import numpy as np
+import polars as pl
+
+from linkstream.encoders.bins import AMOUNT, COUNT, LAST, Scan, Sides
+from linkstream.encoders.model import Model
+from linkstream.encoders.tracks import TrackEncoder
+from linkstream.engine.sides import split_sides
+from linkstream.schemas.records import EDGE_RECORD
+from linkstream.schemas.times import SECOND
+from linkstream.state.table import Table
+from linkstream.state.tracks import Tracks
+
+CHUNK = 4096  # events: their rows and activations stay in the processor's cache
+
+
+class Updater:
+    def __init__(self, model: Model, tracks: Tracks) -> None:
+        self._model, self._network, self._tracks = model, model.local(), tracks
+
+    def apply(
+        self, events: pl.DataFrame, owned: np.ndarray | None = None, late_at: int | None = None, predict: bool = True
+    ) -> pl.DataFrame:
+        """Apply events that are in order, and return the records of those whose sender is owned.
+
+        `owned` is bool `[events, 2]` for the sender and the receiver; by default all are. Late events are applied at
+        the time `late_at`. Without `predict` only the state changes, and there are no records.
+        """
+        owned = np.ones((len(events), 2), bool) if owned is None else owned
+        at = events["ts"].to_numpy() if late_at is None else np.full(len(events), late_at)
+        sides, node_keys, edge_keys = split_sides(self._model.spec, events, at, owned)
+        edges, nodes = self._tracks.edges.locate(edge_keys), self._tracks.nodes.locate(node_keys)
+        parts = [slice(start, start + 2 * CHUNK) for start in range(0, len(edges), 2 * CHUNK)]
+        results = [self._step(Sides(*(a[part] for a in sides)), edges[part], nodes[part], predict) for part in parts]
+        if not (predict and results):
+            return EDGE_RECORD.to_frame()
+        probability, prior, count, amount_sum, seconds = np.concatenate(results, axis=1)
+        return (
+            events.select("id", "ts", "relation", "src", "dst")
+            .filter(owned[:, 0])
+            .with_columns(
+                probability=pl.Series(probability.astype(np.float32)),
+                prior=pl.Series(prior.astype(np.float32), nan_to_null=True),
+                count=pl.Series(count.astype(np.int64)),
+                amount_sum=pl.Series(amount_sum),
+                seconds_since_last=pl.Series(seconds, nan_to_null=True),
+                late=pl.lit(late_at is not None),
+                model=pl.lit(self._model.fingerprint),
+            )
+        )
+
+    def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, predict: bool) -> np.ndarray:
+        """The five figures of each sent side's record, float64 `[5, sent]`, with NaN for null."""
+        keep = (sides.incoming == 0) & predict
+        edge = _advance(self._network.edge, self._tracks.edges, edges, sides, sides.loop, keep)
+        node = _advance(self._network.node, self._tracks.nodes, nodes, sides, edge.fresh, keep)
+        if not keep.any():
+            return np.empty((5, 0))
+        sent = Sides(*(array[keep] for array in sides))
+        probability, prior = self._network.predict(edge.before, edge.after, node.after, sent)
+        seconds = (sent.at - edge.before[:, LAST]) / SECOND
+        prior[edge.fresh[keep]] = seconds[edge.fresh[keep]] = np.nan
+        return np.stack([probability, prior, edge.after[:, COUNT], edge.after[:, AMOUNT], seconds])
+
+
+def _advance(
+    encoder: TrackEncoder, table: Table, slots: np.ndarray, sides: Sides, new_edge: np.ndarray, keep: np.ndarray
+) -> Scan:
+    scan = encoder.layout.scan(table.rows, slots, sides, new_edge, keep)
+    table.touch(slots)
+    if len(scan.closed):
+        states = encoder.unroll(scan.closed)
+        encoder.settle(table.rows, states, slots)
+        encoder.settle(scan.before, states)
+        encoder.settle(scan.after, states)
+    return scan

@@ -1,0 +1,58 @@
+"""Runs the engine over a history, in one process and with no broker."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from linkstream.encoders.model import Model
+from linkstream.encoders.spec import Spec
+from linkstream.engine.update import Updater
+from linkstream.offline.progress import with_progress
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.state.tracks import Tracks
+
+if TYPE_CHECKING:
+    from linkstream.engine.refresh import Graph, Refresh
+
+EVENTS_PER_CHUNK = 250_000
+
+
+def check_relations(spec: Spec, rows: pl.DataFrame) -> None:
+    if unknown := set(rows["relation"].unique()) - set(spec.relations):
+        raise LinkstreamError(
+            f"the model knows the relations {', '.join(spec.relations)}, and got {', '.join(sorted(map(str, unknown)))}. "
+            "Leave those out, or train a model on them"
+        )
+
+
+class Replay:
+    """Moves forward through events that are `in_order`."""
+
+    def __init__(self, model: Model, events: pl.DataFrame, device: str = "cpu") -> None:
+        check_relations(model.spec, events)
+        self.model, self.tracks = model, Tracks(model.spec)
+        self._updater, self._events, self._device = Updater(model, self.tracks), events, device
+
+    def records(self, until: int | None = None, predict: bool = True) -> Iterator[pl.DataFrame]:
+        """Apply the events before `until`, or all that remain, and yield their edge records in chunks."""
+        count = len(self._events) if until is None else self._events["ts"].search_sorted(until, "left")
+        due, self._events = self._events[:count], self._events[count:]
+        chunks = list(due.iter_slices(EVENTS_PER_CHUNK))
+        for chunk in with_progress(chunks, "Replaying events") if len(chunks) > 1 else chunks:
+            yield self._updater.apply(chunk, predict=predict)
+
+    def advance(self, until: int) -> None:
+        for _ in self.records(until, predict=False):
+            pass
+
+    def as_of(self, at: int) -> "Refresh":
+        self.advance(at)
+        return self._graph.as_of(at)
+
+    @cached_property
+    def _graph(self) -> "Graph":
+        from linkstream.engine.refresh import Graph  # PyTorch Geometric takes seconds to import
+
+        return Graph(self.model, self.tracks, self._device)

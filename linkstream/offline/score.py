@@ -1,0 +1,32 @@
+"""Graph-aware probabilities for any pairs."""
+
+import polars as pl
+
+from linkstream.encoders.model import Model
+from linkstream.engine.sides import end_key, relation_code
+from linkstream.offline.replay import Replay, check_relations
+from linkstream.schemas.errors import LinkstreamError
+
+PAIR = ["relation", "src", "dst"]
+
+
+def score(model: Model, events: pl.DataFrame, pairs: pl.DataFrame, at: int, device: str = "auto") -> pl.DataFrame:
+    """`pairs` with `probability`, `known`, `in_sample` and `model` added, from the ordered events before `at`."""
+    for column in PAIR:
+        if column not in pairs.columns:
+            raise LinkstreamError(
+                f"expected the columns {', '.join(PAIR)} in the pairs, got {', '.join(pairs.columns)}"
+            )
+        if pairs[column].has_nulls():
+            raise LinkstreamError(f"row {pairs[column].is_null().arg_true()[0] + 1} of the pairs has no {column}")
+    check_relations(model.spec, pairs)
+    replay = Replay(model, events, device)
+    keys = pairs.select(end_key(model.spec, "src"), end_key(model.spec, "dst"), relation_code(model.spec))
+    src, dst = (replay.tracks.nodes.locate(keys[end].to_list()) for end in ("src", "dst"))
+    refresh, relation = replay.as_of(at), keys["relation"].to_numpy(writable=True)
+    return pairs.with_columns(
+        probability=pl.Series(refresh.inference.probability(src, relation, dst)),
+        known=pl.Series(refresh.snapshot.is_known(src, relation, dst)),
+        in_sample=pl.lit(at < model.spec.trained_until),
+        model=pl.lit(model.fingerprint),
+    )
