@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from linkstream.cli import broker, groups, offline, simulate
+from linkstream.cli import broker, groups, init, offline, simulate, train
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -15,8 +15,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
+app.command()(init.init)
 app.command()(broker.broker)
 app.command()(simulate.simulate)
+app.command()(train.train)
 app.command()(offline.backfill)
 app.command()(offline.score)
 app.command()(groups.groups)

@@ -2,21 +2,30 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from linkstream.schemas.amounts import EITHER_WAY, amount_problem, decimal_marks
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT
-from linkstream.schemas.input_settings import REQUIRED_FIELDS, TEXT_FIELDS, Relation
-from linkstream.schemas.json_records import JsonRecords
+from linkstream.schemas.input_settings import REQUIRED_FIELDS, Relation
+from linkstream.schemas.json_records import JsonRecords, spelled
 from linkstream.schemas.rules import EventRules
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.tables import data_files, file_format, json_objects, open_parquet, read_table, table_times
+from linkstream.schemas.tables import (
+    data_files,
+    dotted,
+    dotted_keys,
+    file_format,
+    json_objects,
+    open_parquet,
+    read_table,
+    table_times,
+)
 from linkstream.schemas.text_files import Table, find_header, folded, json_lines, read_delimited
 from linkstream.schemas.timestamps import date_orders
 
@@ -24,7 +33,7 @@ __all__ = ["frame_events", "read_events", "read_table", "split_input", "table_ti
 
 log = logging.getLogger(__name__)
 KEYS_WITHIN = 1000
-ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"
+ROUNDED_NUMBER = r"^\d[.,]\d+E\+\d\d$"
 
 
 def read_events(inputs: list[str], settings: Settings) -> pl.DataFrame:
@@ -49,15 +58,10 @@ def split_input(argument: str, settings: Settings) -> tuple[str, Path]:
     return relation, Path(path).expanduser()
 
 
-def dotted(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested dictionaries or Polars structs, under their dotted names."""
-    for key, value in record.items():
-        inner = value.to_schema() if isinstance(value, pl.Struct) else value
-        yield from dotted(inner, f"{prefix}{key}.") if isinstance(inner, dict) else [(prefix + key, value)]
-
-
 def _file_events(path: Path, name: str, settings: Settings) -> pl.DataFrame:
     relation = settings.relation(name)
+    if path.is_file() and not path.stat().st_size:
+        raise LinkstreamError(f"{path}: expected events, got an empty file. Export it again, or remove it")
     match file_format(path):
         case "parquet":
             with open_parquet(path) as scan:
@@ -103,14 +107,19 @@ def _typed_table(scan: pl.LazyFrame, source: str, name: str, relation: Relation)
     return Table(frame, pl.int_range(1, frame.height + 1, dtype=pl.UInt32, eager=True))
 
 
+def _json_keys(path: Path, relation: Relation) -> list[str]:
+    """The keys of the first records and, unless that was all of them, those that may still appear further down."""
+    sample: list[dict] = []
+    with suppress(LinkstreamError):  # Reading the events says more about what is wrong.
+        sample.extend(islice(json_objects(path, relation.file), KEYS_WITHIN))
+        if 0 < len(sample) < KEYS_WITHIN:
+            return dotted_keys(sample)
+    keys = dotted_keys(sample)
+    return keys + [name for name in set(relation.fields.names().values()) if folded(name) not in map(folded, keys)]
+
+
 def _json_table(path: Path, name: str, relation: Relation) -> Table:
-    sample = list(islice(json_objects(path, relation.file), KEYS_WITHIN))
-    keys = {key: None for record in sample for key, _ in dotted(record)}
-    names = relation.fields.names()
-    if len(sample) in (0, KEYS_WITHIN):  # A field may first appear further down.
-        seen = set(map(folded, keys))
-        keys |= {key: None for key in names.values() if folded(key) not in seen}
-    records = JsonRecords(_match_columns(keys, str(path), name, relation), relation.decimal)
+    records = JsonRecords(_match_columns(_json_keys(path, relation), str(path), name, relation))
     frames, lines = [], []
     for chunk in json_lines(path, relation.file):
         columns, rejected = records.read([value for _, value in chunk])
@@ -120,10 +129,10 @@ def _json_table(path: Path, name: str, relation: Relation) -> Table:
         lines.append(pl.Series([line for line, _ in chunk]))
     if not frames:
         return Table(pl.DataFrame(records.read([])[0]), pl.Series(dtype=pl.Int64))
-    if relation.decimal == "," and any(frame.schema.get("amount") == pl.String for frame in frames):
-        comma = pl.col("amount").cast(pl.String).str.replace(".", ",", literal=True)
-        frames = [frame.with_columns(comma) if frame["amount"].dtype.is_float() else frame for frame in frames]
-    return Table(pl.concat(frames, how="vertical_relaxed", rechunk=True), pl.concat(lines))
+    for field in ("ts", "amount"):
+        if len({frame.schema.get(field) for frame in frames}) > 1:
+            frames = [frame.with_columns(spelled(field, frame[field])) for frame in frames]
+    return Table(pl.concat(frames, rechunk=True), pl.concat(lines))
 
 
 def _delimited_table(path: Path, name: str, relation: Relation) -> Table:
@@ -132,27 +141,23 @@ def _delimited_table(path: Path, name: str, relation: Relation) -> Table:
     columns = _match_columns(header.names, str(path), name, relation)
     table = read_delimited(path, relation.file, header, {field: header.names.index(c) for field, c in columns.items()})
 
-    def refuse(field: str, pattern: str, describe: Callable[[str], str]) -> None:
-        for row in table.frame[field].str.contains(pattern).arg_true().head(1):
-            cause = describe(table.frame[field][row])
-            raise LinkstreamError(f"{path}, row {table.lines[row]}, field {columns[field]!r}: {cause}")
-
-    for field in (field for field in (*TEXT_FIELDS, "ts") if field in columns):
-        refuse(
-            field, ROUNDED_ID, "expected every digit, got {!r}, which a spreadsheet rounded. Export it as text".format
-        )
-    # Other separators are common where 1.234 is a thousand and more.
-    if (
-        "amount" in columns
-        and header.separator != ","
-        and not (relation.decimal or decimal_marks(table.frame["amount"]))
-    ):
-        refuse("amount", EITHER_WAY["."], lambda text: f"{amount_problem(text, None).cause}. {_set_decimal(name)}")
+    for field, row, cause in _misleading_cells(table.frame, header.separator, name, relation):
+        raise LinkstreamError(f"{path}, row {table.lines[row]}, field {columns[field]!r}: {cause}")
     return table
 
 
-def _set_decimal(name: str) -> str:
-    return f'Set decimal = "." or "," under [relations.{name}]'
+def _misleading_cells(
+    frame: pl.DataFrame, separator: str, name: str, relation: Relation
+) -> Iterator[tuple[str, int, str]]:
+    """Cells that would be valid in a message, but that a spreadsheet has probably changed."""
+    for column in frame.drop("amount", "currency", strict=False):
+        for row in column.str.contains(ROUNDED_NUMBER).arg_true().head(1):
+            cause = f"expected every digit, got {column[row]!r}, which a spreadsheet rounded. Export the column as text"
+            yield column.name, row, cause
+    # Other separators are common where 1.234 is a thousand and more.
+    if "amount" in frame.columns and separator != "," and not relation.decimal and not decimal_marks(frame["amount"]):
+        for row in frame["amount"].str.contains(EITHER_WAY["."]).arg_true().head(1):
+            yield "amount", row, amount_problem(frame["amount"][row], None).advice(name)
 
 
 def _events(table: Table, source: str, name: str, settings: Settings) -> pl.DataFrame:

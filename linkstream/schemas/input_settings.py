@@ -29,7 +29,7 @@ def _usable_format(pattern: str) -> str:
 
 def _known_encoding(name: str) -> str:
     try:
-        return codecs.lookup(name).name
+        return "utf-8-sig" if (found := codecs.lookup(name).name) == "utf-8" else found
     except LookupError:
         raise ValueError(f"expected an encoding such as utf-8, utf-16 or cp1252, got {name!r}") from None
 
@@ -80,7 +80,7 @@ class FileLayout(Section):
     separator: Annotated[str, Field(pattern=r"^[\t -~]$")] | None = None
     columns: list[str] | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8-sig"
-    nulls: tuple[str, ...] = ("NULL", "null", "\\N", "N/A", "#N/A")
+    nulls: tuple[str, ...] = ("NULL", "null", "\\N", "N/A", "n/a", "#N/A")
     skip_if_empty: tuple[Literal["ts", "src", "dst", "amount"], ...] = ()
 
 

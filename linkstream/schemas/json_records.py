@@ -1,7 +1,8 @@
 """JSON objects, from Kafka or from the lines of a file, as raw columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from linkstream.schemas.rules import Rejected
 
 MAX_RECORD_BYTES = 64 * 1024
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+NATIVE = {("ts", int): pl.Int64, ("amount", float): pl.Float64}
 FIELD_REASONS = {"ts": "bad_time", "amount": "bad_amount", "currency": "bad_currency"}
 # An id such as 7.0, which pandas writes for a column with gaps.
 WholeFloat = Annotated[float, msgspec.Meta(multiple_of=1, gt=-(2**53), lt=2**53)]
@@ -33,14 +35,13 @@ def nest(values: dict[str, Any]) -> dict[str, Any]:
 class JsonRecords:
     """Reads the named fields and skips the rest. `names` maps each event field to its dotted name."""
 
-    def __init__(self, names: dict[str, str], decimal: str | None) -> None:
+    def __init__(self, names: dict[str, str]) -> None:
         self._names = names
-        self._decimal = decimal or "."
         tree = nest({name: _leaf_type(field) for field, name in names.items()})
         self._decode = msgspec.json.Decoder(_struct(tree)).decode
         self._paths = {field: _attributes(tree, name) for field, name in names.items()}
 
-    def read(self, values: Sequence[bytes | None]) -> tuple[dict[str, pl.Series], list[Rejected]]:
+    def read(self, values: Sequence[bytes | Rejected | None]) -> tuple[dict[str, pl.Series], list[Rejected]]:
         """One column per field, with a row for each value that is not rejected."""
         records, rejected = self._all_at_once(values), []
         if records is None:
@@ -55,7 +56,9 @@ class JsonRecords:
         except (TypeError, *UNREADABLE):
             return None
 
-    def _one(self, row: int, value: bytes | None) -> Any:
+    def _one(self, row: int, value: bytes | Rejected | None) -> Any:
+        if isinstance(value, Rejected):
+            return value
         if value is None:
             return Rejected(row, "null_value", "expected a JSON object, got a null value: send no tombstones here")
         if len(value) > MAX_RECORD_BYTES:
@@ -84,21 +87,23 @@ class JsonRecords:
         values = list(map(first, records))
         for attribute in deeper:
             values = [None if parent is None else attribute(parent) for parent in values]
-        kind = next((type(value) for value in values if value is not None), str) if field in ("ts", "amount") else str
+        kind = next((type(value) for value in values if value is not None), str)
         try:
-            if kind is str or field == "amount" or kind is int:
-                return pl.Series(field, values, {str: pl.String, int: pl.Int64, float: pl.Float64}[kind])
+            return pl.Series(field, values, NATIVE.get((field, kind), pl.String))
         except (TypeError, OverflowError):
-            pass
-        mark = self._decimal if field == "amount" else "."
-        return pl.Series(field, [_spelled(value, mark) for value in values], pl.String)
+            return spelled(field, values)
 
 
-def _spelled(value: str | float | None, mark: str) -> str | None:
-    """A number as the text that is read back as the same number, for a column that mixes the two."""
-    if value is None or isinstance(value, str):
-        return value
-    return repr(value).removesuffix(".0").replace(".", mark)
+def spelled(field: str, values: Iterable[str | float | None]) -> pl.Series:
+    """A column that mixes text and numbers, as text that is read back as the same numbers."""
+    spell = _without_mark if field == "amount" else lambda number: repr(number).removesuffix(".0")
+    return pl.Series(field, [spell(value) if isinstance(value, int | float) else value for value in values], pl.String)
+
+
+def _without_mark(amount: float) -> str:
+    """1.234 as 1234e-3, which means the same whichever decimal mark the text around it uses."""
+    sign, digits, exponent = Decimal(repr(amount)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _leaf_type(field: str) -> Any:

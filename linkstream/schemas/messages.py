@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from linkstream.schemas.avro import AvroRecords
 from linkstream.schemas.json_records import JsonRecords, nest
 from linkstream.schemas.rules import REASONS, EventRules, Rejected
 from linkstream.schemas.settings import Settings
@@ -16,16 +17,17 @@ class MessageDecoder:
     """Decodes the values of one relation's topic."""
 
     def __init__(self, settings: Settings, relation: str) -> None:
-        written = settings.relation(relation)
-        self._records = JsonRecords(written.fields.names(), written.decimal)
+        names = settings.relation(relation).fields.names()
+        self._avro = AvroRecords(settings.schema_registry, names) if settings.schema_registry else None
+        self._records = JsonRecords(names)
         self._rules = EventRules(settings, relation)
 
     def decode(self, values: list[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
         """Each value as an event (EVENT columns plus `row`, its place in `values`) or as a rejection, in order.
 
-        `now` is the clock in epoch milliseconds.
+        `now` is the clock in epoch milliseconds. No value raises; a schema registry that does not answer does.
         """
-        raw, unread = self._records.read(values)
+        raw, unread = self._records.read(self._avro.as_json(values) if self._avro else values)
         events, invalid = self._rules.apply(raw, now)
         if not unread:
             return events, list(invalid)

@@ -10,13 +10,14 @@ import polars as pl
 from linkstream.schemas.amounts import LARGEST, amount_problem, read_amounts
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, TEXT_FIELDS, Relation
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.timestamps import CLOCK_SKEW, EARLIEST, Problem, epoch_ms, time_problem
+from linkstream.schemas.timestamps import CLOCK_SKEW, EARLIEST, Problem, clock_changes, epoch_ms, time_problem
 
 MAX_ID_BYTES = 256
 REASONS = (
     "null_value",
     "too_large",
     "malformed",
+    "unknown_schema",
     "missing_field",
     "bad_id",
     "bad_time",
@@ -86,14 +87,15 @@ class EventRules:
         )
         if not bad.any():
             return events, iter(())
+        changed = clock_changes(raw["ts"], times, self._relation)
 
         def describe(row: int) -> Rejected:
             field = next(field for field, fault in faults.items() if fault[row])
             # A typed time may lie outside the years that Python can hold.
             value = raw[field].slice(row, 1).cast(pl.String).item()
-            reason, problem = self._problem(field, value, times[row], now)
-            advice = f". Set {problem.setting} under [relations.{self._name}]" if problem.setting else ""
-            return Rejected(row, reason, f"field {getattr(self._relation.fields, field)!r}: {problem.cause}{advice}")
+            reason, problem = self._problem(field, value, times[row], changed[row], now)
+            name = getattr(self._relation.fields, field)
+            return Rejected(row, reason, f"field {name!r}: {problem.advice(self._name)}")
 
         return events.filter(~bad), (describe(int(row)) for row in np.flatnonzero(bad))
 
@@ -106,12 +108,12 @@ class EventRules:
         rate = code.replace_strict(self._rates, default=float("nan"), return_dtype=pl.Float64)
         return currencies.to_frame().select(rate).to_series().to_numpy()
 
-    def _problem(self, field: str, value: str | None, time: int | None, now: int) -> tuple[str, Problem]:
+    def _problem(self, field: str, value: str | None, time: int | None, changed: bool, now: int) -> tuple[str, Problem]:
         if value is None or not value.strip():
-            cause = "expected a value, got none"
+            cause = "expected a value, got none: fill it in or leave the record out"
             return "missing_field", Problem(cause, f"fields.{field}, if the input has another name for it,")
         if field == "ts":
-            return "bad_time", time_problem(value, time, self._relation, now)
+            return "bad_time", time_problem(value, time, self._relation, now, changed)
         if field == "amount":
             return "bad_amount", amount_problem(value, self._relation.decimal)
         if field == "currency":

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import polars as pl
@@ -57,6 +57,17 @@ def json_objects(path: Path, layout: FileLayout) -> Iterator[dict]:
                 yield msgspec.json.decode(value, type=dict)
             except UNREADABLE as error:
                 raise LinkstreamError(f"{path}, row {line}: expected one JSON object on each line ({error})") from None
+
+
+def dotted(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested dictionaries or Polars structs, under their dotted names."""
+    for key, value in record.items():
+        inner = value.to_schema() if isinstance(value, pl.Struct) else value
+        yield from dotted(inner, f"{prefix}{key}.") if isinstance(inner, dict) else [(prefix + key, value)]
+
+
+def dotted_keys(records: list[dict]) -> list[str]:
+    return list({key: None for record in records for key, _ in dotted(record)})
 
 
 def read_table(path: str | Path, text: Sequence[str]) -> pl.DataFrame:

@@ -45,7 +45,7 @@ def open_text(path: Path, layout: FileLayout) -> Iterator[IO[str]]:
     except UnicodeError as error:
         raise LinkstreamError(
             f"{path}: expected text in {layout.encoding.removesuffix('-sig')}, got other bytes ({error}). Save "
-            'it as UTF-8, or set the relation\'s file.encoding, such as "cp1252" or "utf-16"'
+            'it as UTF-8, or set the relation\'s file.encoding, such as "cp1252" or "utf-16" (--encoding for init)'
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise LinkstreamError(f"cannot read {path}: {error}") from None
@@ -82,17 +82,19 @@ def find_header(path: Path, layout: FileLayout, wanted: Collection[str]) -> Head
     )
 
 
-def read_delimited(path: Path, layout: FileLayout, header: Header, places: dict[str, int]) -> Table:
+def read_delimited(
+    path: Path, layout: FileLayout, header: Header, places: dict[str, int], limit: int | None = None
+) -> Table:
     """The columns at `places` as trimmed text, with null for an empty cell."""
     chunks = []
-    rows = _rows(path, layout, header)
+    rows = islice(_rows(path, layout, header), limit)
     while True:
         chunk = list(islice(rows, CHUNK_ROWS))
         columns = [pl.Series(name, [cells[at] for _, cells in chunk], pl.String) for name, at in places.items()]
         chunks.append(Table(pl.DataFrame(columns), pl.Series([line for line, _ in chunk], dtype=pl.Int64)))
         if len(chunk) < CHUNK_ROWS:
             break
-    cell = pl.all().str.strip_chars()
+    cell = pl.all().str.strip_chars().str.strip_chars_end("\0 ")
     frame = pl.concat([chunk.frame for chunk in chunks], rechunk=True)
     frame = frame.select(pl.when(~cell.is_in(["", *layout.nulls])).then(cell).name.keep())
     return Table(frame, pl.concat([chunk.lines for chunk in chunks]))

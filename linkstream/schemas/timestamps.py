@@ -32,6 +32,9 @@ class Problem(NamedTuple):
     cause: str
     setting: str | None = None
 
+    def advice(self, relation: str) -> str:
+        return f"{self.cause}. Set {self.setting} under [relations.{relation}]" if self.setting else self.cause
+
 
 def epoch_ms(column: pl.Series, notation: Notation) -> pl.Series:
     """Int64, null where a value is no time. Each value is read alone, so its neighbours never change it."""
@@ -50,6 +53,13 @@ def epoch_ms(column: pl.Series, notation: Notation) -> pl.Series:
         rows = (times.is_null() & text.is_not_null()).arg_true()
         times = times.scatter(rows, read(text.gather(rows).str.strip_chars(), notation))
     return times
+
+
+def clock_changes(column: pl.Series, times: pl.Series, notation: Notation) -> pl.Series:
+    """Which values are null in `times` only because their zone skips or repeats them."""
+    if notation.time_zone == "UTC" or not times.has_nulls():
+        return pl.repeat(False, len(times), eager=True)
+    return times.is_null() & epoch_ms(column, notation.model_copy(update={"time_zone": "UTC"})).is_not_null()
 
 
 def is_possible(times: pl.Expr, now: int) -> pl.Expr:
@@ -72,7 +82,7 @@ def date_orders(column: pl.Series, notation: Notation, now: int) -> list[DateOrd
     return [best, *(order for order in rivals if not times[order].equals(times[best]))]
 
 
-def time_problem(value: object, time: int | None, notation: Notation, now: int) -> Problem:
+def time_problem(value: object, time: int | None, notation: Notation, now: int, changed_clock: bool = False) -> Problem:
     """Why `value`, which was read as `time`, is not a possible time."""
     text = str(value).strip()
     got = f"got {text[:60]!r}"
@@ -83,10 +93,8 @@ def time_problem(value: object, time: int | None, notation: Notation, now: int) 
     if time is not None:
         cause = f"expected a time no later than the clock ({format_time(now)}), {got}: check the sender's clock"
         return Problem(cause, "time_zone, if it is a local time")
-    if notation.time_zone != "UTC" and _reads_in_utc(text, notation):
-        cause = (
-            f"expected a time that occurs once in {notation.time_zone}, {got}, which a clock change skips or repeats"
-        )
+    if changed_clock:
+        cause = f"expected a time that occurs once in {notation.time_zone}, {got}, which summer time skips or repeats"
         return Problem(cause, 'repeated_hour = "earliest" or "latest"')
     if notation.time_format:
         return Problem(f"expected a time written as {notation.time_format}, {got}", "time_format")
@@ -120,10 +128,6 @@ def _number_problem(text: str, notation: Notation, now: int) -> Problem:
     if 29_221 <= float(text) < 73_051:
         return Problem(f"{cause}, which looks like a spreadsheet's day number: save the column as dates")
     return Problem(f"{cause}: check the sender's clock, and that this is the right field")
-
-
-def _reads_in_utc(text: str, notation: Notation) -> bool:
-    return not epoch_ms(pl.Series([text]), notation.model_copy(update={"time_zone": "UTC"})).has_nulls()
 
 
 def _other_readers(notation: Notation) -> Iterator[Callable[[pl.Series, Notation], pl.Series]]:
