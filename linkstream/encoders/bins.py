@@ -82,7 +82,7 @@ class Layout:
 
 
 @njit(cache=True, nogil=True)
-def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge, keep, half_lives, measures, categories, bin, window):  # type: ignore[no-untyped-def]  # fmt: skip
+def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge, keep, half_lives, measures, categories, bin, window):  # type: ignore[no-untyped-def]  # fmt: skip  # noqa: E501
     softs = rows.view(np.float32)
     before, after = np.empty((2, keep.sum(), rows.shape[1]))
     closed = np.empty((len(slots), rows.shape[1]))

@@ -26,7 +26,7 @@ PATH_FIGURES = 6  # per relation: see engine/paths.py
 class Block(NamedTuple):
     """The listed edges of one relation that lead into a set of nodes."""
 
-    index: Tensor  # [2, edges]: the place of the neighbour, then of the node that it informs
+    ends: Tensor  # [2, edges]: the place of the neighbour, then of the node that it informs
     attributes: Tensor  # [edges, EDGE_ATTRIBUTES]
 
 
@@ -56,6 +56,8 @@ class GraphLayer(nn.Module):
 
 
 class GraphNetwork(nn.Module):
+    new_rate: Tensor  # per relation, the share of unlinked pairs that meet: all that is known of an unseen node
+
     def __init__(self, spec: Spec, local: LocalNetwork) -> None:
         super().__init__()
         relations, width = len(spec.relations), spec.embedding
@@ -65,13 +67,14 @@ class GraphNetwork(nn.Module):
         pair = 2 * local.node.width + 3 * width + 2 * relations * PATH_FIGURES
         self.known_head = Head(pair + local.edge.width, 64, relations)
         self.new_head = Head(pair, 64, relations)
+        self.register_buffer("new_rate", torch.full((relations,), 1e-4))
 
     def start(self, node: Tensor, lists: Tensor, node_type: Tensor) -> Tensor:
         """A node's vector before it hears from any neighbour: `[nodes, embedding]`."""
         return (self.enter(torch.cat([node, lists], dim=1)) + self.node_type(node_type)).tanh()
 
-    def link_logit(self, a: End, b: End, relation: Tensor, known: bool) -> Tensor:
-        """Uncalibrated logits `[pairs]`, the same whichever end comes first."""
+    def link_logits(self, a: End, b: End, relation: Tensor, known: bool) -> Tensor:
+        """Uncalibrated logits `[pairs, periods]`, the same whichever end comes first."""
 
         def seen_from(near: End, far: End) -> Tensor:
             both = [near.node, far.node, near.embedding, far.embedding, near.embedding * far.embedding]

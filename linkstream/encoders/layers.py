@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+PERIODS = (1 / 30, 1 / 8, 1 / 3, 2 / 3, 1)  # where the parts of the horizon end
+
 
 class Standardise(nn.Module):
     """Centres and scales each column by figures that training sets."""
@@ -24,7 +26,10 @@ class Standardise(nn.Module):
 
 
 class Head(nn.Module):
-    """A two-layer network that gives a logit, and that logit's calibration per relation."""
+    """A two-layer network that gives a hazard logit per period, and their calibration per relation.
+
+    A hazard is the chance of a first event in a period, given none before. The probability is 1 - prod(1 - hazard).
+    """
 
     slope: Tensor
     intercept: Tensor
@@ -33,13 +38,21 @@ class Head(nn.Module):
         super().__init__()
         self.first = nn.Linear(inputs, width)
         self.per_relation = nn.Embedding(relations, width, _weight=torch.zeros(relations, width))
-        self.last = nn.Linear(width, 1)
+        self.last = nn.Linear(width, len(PERIODS))
         self.register_buffer("slope", torch.ones(relations))
         self.register_buffer("intercept", torch.zeros(relations))
 
     def forward(self, inputs: Tensor, relation: Tensor) -> Tensor:
-        """`[n, inputs]` and relation codes `[n]` to uncalibrated logits `[n]`."""
-        return self.last((self.first(inputs) + self.per_relation(relation)).relu_()).squeeze(1)
+        """`[n, inputs]` and relation codes `[n]` to uncalibrated logits `[n, periods]`."""
+        return self.last((self.first(inputs) + self.per_relation(relation)).relu_())
 
-    def probability(self, logit: Tensor, relation: Tensor) -> Tensor:
-        return (logit * self.slope[relation] + self.intercept[relation]).sigmoid()
+    def probability(self, logits: Tensor, relation: Tensor) -> Tensor:
+        hazards = torch.addcmul(self.intercept[relation], logits.T, self.slope[relation]).sigmoid()
+        found = hazards[0]
+        for hazard in hazards[1:]:  # unlike 1 - prod(1 - hazard), this keeps tiny probabilities apart
+            found = torch.addcmul(found, hazard, 1 - found)
+        return found.clamp(max=1 - 1e-6)
+
+    def fix(self, relation: Tensor, probability: Tensor) -> None:
+        """Give these relations one probability whatever the inputs, until they are calibrated."""
+        self.slope[relation], self.intercept[relation] = 0, (probability / len(PERIODS)).logit()

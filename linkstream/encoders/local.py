@@ -23,7 +23,7 @@ class LocalNetwork(nn.Module):
         """The chance that an encoded edge is used again within the horizon, judged from the edge alone."""
         return self.edge_head.probability(self.edge_head(encoded, relation), relation)
 
-    def event_logit(self, edge: Tensor, node: Tensor, context: Tensor, relation: Tensor) -> Tensor:
+    def event_logits(self, edge: Tensor, node: Tensor, context: Tensor, relation: Tensor) -> Tensor:
         return self.event_head(torch.cat([edge, node, context], dim=1), relation)
 
     @torch.inference_mode()
@@ -31,6 +31,6 @@ class LocalNetwork(nn.Module):
         """`probability` and `prior` as `[2, events]`, from the edge's row before and after, and the sender's after."""
         relation = torch.from_numpy(sent.relation)
         edge, node = self.edge(self.edge.read(edges, sent.at)), self.node(self.node.read(nodes, sent.at))
-        logit = self.event_logit(edge, node, torch.from_numpy(event_context(sent)), relation)
+        logits = self.event_logits(edge, node, torch.from_numpy(event_context(sent)), relation)
         prior = self.edge_probability(self.edge(self.edge.read(before, sent.at)), relation)
-        return torch.stack([self.event_head.probability(logit, relation), prior]).numpy()
+        return torch.stack([self.event_head.probability(logits, relation), prior]).numpy()

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from linkstream.encoders.graph import LAYERS, GraphNetwork
+from linkstream.encoders.graph import LAYERS, End, GraphNetwork
 from linkstream.engine.snapshot import Snapshot, chunks, distinct
 
 
@@ -26,7 +26,7 @@ class Inference:
     def _compute(self, nodes: np.ndarray, depth: int) -> Tensor:
         if depth == 0:
             return self._network.start(*self.snapshot.node_inputs(nodes))
-        neighbours, blocks = self.snapshot.blocks(nodes)
+        neighbours, blocks = self.snapshot.blocks(nodes, *self.snapshot.listed(nodes))
         own, heard = (self.snapshot.tensor(self.embed(some, depth - 1)) for some in (nodes, neighbours))
         return self._network.layers[depth - 1](own, heard, blocks)
 
@@ -37,11 +37,14 @@ class Inference:
         is_known = snapshot.is_known(a, relation, b)
         for known in (True, False):
             for part in chunks(np.flatnonzero(is_known == known)):
-                ends = [
-                    snapshot.end(near, relation[part], far, snapshot.tensor(self.embed(near)), known)
-                    for near, far in ((a[part], b[part]), (b[part], a[part]))
-                ]
                 codes = snapshot.tensor(relation[part])
-                logit = self._network.link_logit(ends[0], ends[1], codes, known)
-                found[part] = self._network.head(known).probability(logit, codes).cpu().numpy()
+                logits = self._network.link_logits(*self.ends(a[part], relation[part], b[part], known), codes, known)
+                found[part] = self._network.head(known).probability(logits, codes).cpu().numpy()
+        unseen = ~(snapshot.live[a] & snapshot.live[b])
+        found[unseen] = self._network.new_rate.cpu().numpy()[relation[unseen]]
         return found
+
+    def ends(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray, known: bool) -> tuple[End, End]:
+        """The link heads' inputs for pairs that are all known or all new."""
+        end, tensor = self.snapshot.end, self.snapshot.tensor
+        return end(a, relation, b, tensor(self.embed(a)), known), end(b, relation, a, tensor(self.embed(b)), known)

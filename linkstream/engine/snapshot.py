@@ -89,9 +89,8 @@ class Snapshot:
         lists = np.arcsinh(np.stack(sums, axis=1), dtype=np.float32).reshape(len(nodes), 2 * relations)
         return self.encode_nodes(nodes), self.tensor(lists), self.tensor(self.node_type[nodes])
 
-    def blocks(self, nodes: np.ndarray) -> tuple[np.ndarray, list[Block]]:
-        """The distinct listed neighbours of `nodes`, and per relation the edges from them."""
-        edges, place = self.listed(nodes)
+    def blocks(self, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, list[Block]]:
+        """For all or some of `listed(nodes)`: the distinct neighbours, and per relation the edges from them."""
         neighbours, source = np.unique(self.other[edges].astype(np.int64), return_inverse=True)
         age = (self.at - self.adjacency.last[edges]) / (30 * DAY)
         counts = np.arcsinh(self.edges.rows[edges, COUNT : COUNT + 2].T) / 2

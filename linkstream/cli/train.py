@@ -1,0 +1,50 @@
+"""The command that fits a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linkstream.cli.options import Config, Inputs, Seed, output
+from linkstream.schemas.errors import LinkstreamError
+
+
+def train(
+    inputs: Inputs,
+    folder: Annotated[Path, output("MODEL", "The model's folder. An earlier model there is replaced.")],
+    horizon: Annotated[str, typer.Option(metavar="DURATION", help="How far ahead probabilities look.")] = "90d",
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Read only the events before this time.")] = None,
+    seed: Seed = 0,
+    config: Config = None,
+) -> None:
+    """Fit and calibrate a model on a history of events."""
+    from linkstream.offline.outputs import staged
+    from linkstream.schemas.events import in_order
+    from linkstream.schemas.files import read_events
+    from linkstream.schemas.settings import load_settings
+    from linkstream.schemas.times import format_time, parse_duration, parse_time
+
+    settings, length, end = load_settings(config), parse_duration(horizon), parse_time(until) if until else None
+    _check_replaceable(folder)
+    events = in_order(read_events(inputs, settings))
+
+    from linkstream.training.report import describe
+    from linkstream.training.train import train
+
+    model = train(events, settings, length, end, seed)
+    _check_replaceable(folder)
+    with staged(folder.resolve()) as draft:
+        model.save(draft)
+    print(*describe(model.report), sep="\n")
+    print(f"{folder}: model {model.fingerprint}, trained until {format_time(model.spec.trained_until)}")
+
+
+def _check_replaceable(folder: Path) -> None:
+    from linkstream.encoders.model import DESCRIPTION, WEIGHTS
+
+    if not folder.exists():
+        return
+    if not folder.is_dir() or {path.name for path in folder.iterdir()} not in (set(), {DESCRIPTION, WEIGHTS}):
+        raise LinkstreamError(
+            f"expected {folder} to be new, empty or a model's folder, and it holds something else. Choose another -o"
+        )

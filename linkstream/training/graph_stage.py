@@ -1,0 +1,71 @@
+"""Fits the graph attention network in one pass through the history, on sampled pairs and neighbourhoods."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from linkstream.encoders.graph import LAYERS, GraphNetwork
+from linkstream.encoders.model import Model
+from linkstream.engine.snapshot import Snapshot
+from linkstream.offline.progress import with_progress
+from linkstream.training.descent import Descent
+from linkstream.training.history import History
+from linkstream.training.pairs import GROUP, Pairs, PairSampler, snapshots
+from linkstream.training.sampling import cutoffs
+
+CUTOFFS, STEPS = 24, 8  # at most; the steps are per cutoff
+KNOWN, NEW = 768, 64  # pairs and groups per step
+FANOUT = 6  # neighbours per node
+
+
+def fit_graph(history: History, model: Model, rng: np.random.Generator) -> GraphNetwork:
+    """`model` brings the fitted local network, and the graph network to start from."""
+    network, relations = model.graph().requires_grad_(True), len(history.spec.relations)
+    times = cutoffs(history, min(6 + len(history.at) // 2_000, CUTOFFS), rng)
+    steps = min(3 + len(history.at) // 10_000, STEPS)
+    descent = Descent(network.parameters(), len(times) * steps)
+    for _, snapshot in zip(with_progress(times, "Fitting the GAT"), snapshots(history, model, times), strict=True):
+        sampler = PairSampler(history, snapshot, rng)
+        for _ in range(steps):
+            known, outcomes = sampler.known(KNOWN)
+            new = [drawn for code in range(relations) if (drawn := sampler.new(code, NEW // relations + 1))]
+            asked = [known, *(pairs for pairs, _ in new)]
+            nodes = np.unique(np.concatenate([end for pairs in asked for end in (pairs.a, pairs.b)]))
+            if not len(nodes):
+                continue
+            embeddings = sampled_embeddings(network, snapshot, nodes, rng)
+            loss = outcomes.loss(_logits(network, snapshot, known, nodes, embeddings, True))
+            for pairs, contrasts in new:
+                logits = _logits(network, snapshot, pairs, nodes, embeddings, False).unflatten(0, (-1, GROUP))
+                loss = loss + (contrasts.rank_loss(logits) + contrasts.odds_loss(logits)) / (4 * relations)
+            descent.step(loss)
+    return network
+
+
+def sampled_embeddings(
+    network: GraphNetwork, snapshot: Snapshot, nodes: np.ndarray, rng: np.random.Generator, depth: int = LAYERS
+) -> Tensor:
+    """Like `Inference.embed`, but with gradients, and each node hears about FANOUT of its neighbours."""
+    if depth == 0:
+        return network.start(*snapshot.node_inputs(nodes))
+    edges, place = snapshot.listed(nodes)
+    heard = _at_most(FANOUT, place * snapshot.lists.shape[1] + snapshot.adjacency.relation[edges], rng)
+    neighbours, blocks = snapshot.blocks(nodes, edges[heard], place[heard])
+    below, index = np.unique(np.r_[nodes, neighbours], return_inverse=True)
+    vectors = sampled_embeddings(network, snapshot, below, rng, depth - 1).index_select(0, torch.from_numpy(index))
+    return network.layers[depth - 1](vectors[: len(nodes)], vectors[len(nodes) :], blocks)
+
+
+def _at_most(count: int, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Marks `count` evenly spaced members of each group, from a random start. `group` is sorted."""
+    sizes = np.bincount(group)
+    rank = np.arange(len(group)) - (np.cumsum(sizes) - sizes)[group]
+    return (rank + rng.integers(2**30, size=len(sizes))[group]) * count % sizes[group] < count
+
+
+def _logits(
+    network: GraphNetwork, snapshot: Snapshot, pairs: Pairs, nodes: np.ndarray, embeddings: Tensor, known: bool
+) -> Tensor:
+    a, b = (embeddings.index_select(0, torch.from_numpy(np.searchsorted(nodes, end))) for end in (pairs.a, pairs.b))
+    ends = snapshot.end(pairs.a, pairs.relation, pairs.b, a, known), snapshot.end(*pairs[::-1], b, known)
+    return network.link_logits(*ends, torch.from_numpy(pairs.relation), known)

@@ -1,0 +1,51 @@
+"""When samples are taken, and how they are drawn and stacked."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from linkstream.training.history import History
+from linkstream.training.outcomes import period_ends
+
+Rows = TypeVar("Rows")  # a tensor, or a named tuple of Rows that all have the same length
+
+
+def half_life(history: History) -> float:
+    """How fast older samples lose weight."""
+    return max(2.0 * history.spec.horizon, (history.end - history.start) / 4)
+
+
+def recency(history: History, at: np.ndarray) -> np.ndarray:
+    return np.exp2((at - history.end) / half_life(history))
+
+
+def cutoffs(history: History, count: int, rng: np.random.Generator) -> list[int]:
+    """Rising times, denser towards the end of the history. Each has labels for part of the horizon at least."""
+    first, last = history.start + history.spec.horizon // 8 + 1, history.end - period_ends(history)[1]
+    low, high = recency(history, np.array([first, last]))
+    level = low + (high - low) * (np.arange(count) + rng.random(count)) / count
+    return (history.end + np.log2(level) * half_life(history)).astype(np.int64).tolist()
+
+
+def thin(weight: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """At most about `count` places, drawn by `weight` with no repeats, and the weights that make up for the rest."""
+    chance = np.minimum(weight * count / max(weight.sum(), 1e-300), 1) if len(weight) > count else 1.0 * (weight > 0)
+    kept = np.flatnonzero(rng.random(len(weight)) < chance)
+    return kept, weight[kept] / chance[kept]
+
+
+def take(rows: Rows, index: Tensor) -> Rows:
+    parts: Any = rows
+    if isinstance(rows, Tensor):
+        return parts.index_select(0, index)
+    return type(parts)(*(take(part, index) for part in parts))
+
+
+def stack(batches: Sequence[Rows]) -> Rows:
+    parts: Any = batches
+    if isinstance(batches[0], Tensor):
+        return torch.cat(parts)  # type: ignore[return-value]
+    return type(parts[0])(*(stack(column) for column in zip(*parts, strict=True)))
