@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from linkstream.cli import broker, groups, init, offline, simulate, train
+from linkstream.cli import broker, features, groups, init, live, offline, simulate, train
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -19,8 +19,12 @@ app.command()(init.init)
 app.command()(broker.broker)
 app.command()(simulate.simulate)
 app.command()(train.train)
+app.command()(live.run)
+app.command()(live.publish)
+app.command()(live.tail)
 app.command()(offline.backfill)
 app.command()(offline.score)
+app.command()(features.features)
 app.command()(groups.groups)
 
 

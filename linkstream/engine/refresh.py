@@ -6,10 +6,13 @@ import numpy as np
 import polars as pl
 import torch
 
+from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
 from linkstream.engine.counters import counters
 from linkstream.engine.inference import Inference
 from linkstream.engine.links import LinkFinder
+from linkstream.engine.schedule import Schedule
+from linkstream.engine.signals import Signals
 from linkstream.engine.snapshot import Snapshot
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.records import LINK, LINK_SCORES
@@ -32,19 +35,40 @@ class Graph:
         device = choose_device(device)
         self.model, self.tracks, self.adjacency = model, tracks, Adjacency(tracks)
         self._local, self._network = model.local(device), model.graph(device)
+        self._forgot_at = tracks.forgot_at
 
     def as_of(self, at: int) -> "Refresh":
         """The tracks must hold exactly the events before `at`, and stay unchanged while the result is in use."""
+        if self._forgot_at != self.tracks.forgot_at:  # an edge that had fallen off a list may be back on it
+            self.adjacency, self._forgot_at = Adjacency(self.tracks), self.tracks.forgot_at
         return Refresh(Inference(Snapshot(self.adjacency, self._local, at), self._network), self.model)
 
-    def relist(self) -> None:
-        """Build the adjacency afresh, after rows were removed out of turn or slots were renumbered."""
-        self.adjacency = Adjacency(self.tracks)
+    def prune(self, before: int) -> None:
+        """Free the rows that expired before a time, once they are a quarter of all."""
+        tables = (self.tracks.edges, self.tracks.nodes)
+        live = [table.rows[: len(table), LAST] + self.model.spec.window >= before for table in tables]
+        if 4 * sum(mask.sum() for mask in live) < 3 * sum(map(len, tables)):
+            for table, mask in zip(tables, live, strict=True):
+                table.retain(mask)
+            self.adjacency = Adjacency(self.tracks)
 
 
 class Refresh:
     def __init__(self, inference: Inference, model: Model) -> None:
         self.inference, self.snapshot, self._model = inference, inference.snapshot, model
+        self._signals = Signals(self.snapshot)
+
+    def due(self, schedule: Schedule, previous: int) -> np.ndarray:
+        """The nodes to publish or tombstone, if the last whole refresh was at the boundary `previous`.
+
+        After a forget all are due, as any node's links may name the forgotten one.
+        """
+        snapshot = self.snapshot
+        hashes, last = snapshot.adjacency.node_hash[: len(snapshot.nodes)], snapshot.node_last
+        since = np.where(snapshot.live, schedule.last_due(snapshot.at, last, hashes), last + self._model.spec.window)
+        if snapshot.adjacency.tracks.forgot_at >= previous:
+            return np.flatnonzero(snapshot.live | ((last > 0) & (since >= previous)))
+        return np.flatnonzero((last > 0) & (since > previous))
 
     def records(self, topic: str, nodes: np.ndarray) -> pl.DataFrame:
         """The records of live `nodes` for a node topic's suffix."""
@@ -52,7 +76,7 @@ class Refresh:
 
     def embeddings(self, nodes: np.ndarray) -> pl.DataFrame:
         embedding = pl.Series("embedding", self.inference.embed(nodes)).arr.to_list()
-        return self._records(nodes, embedding, counters(self.snapshot, nodes).to_struct("counters"))
+        return self._records(nodes, embedding, counters(self.snapshot, self._signals, nodes).to_struct("counters"))
 
     def links(self, nodes: np.ndarray) -> pl.DataFrame:
         found = self._finder.links(nodes)

@@ -1,5 +1,7 @@
 """Applies events to the tracks at their ends, and gives each event's edge record."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from linkstream.encoders.bins import AMOUNT, COUNT, LAST, Scan, Sides
 from linkstream.encoders.model import Model
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.sides import split_sides
+from linkstream.schemas.events import FORGET
 from linkstream.schemas.records import EDGE_RECORD
 from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
@@ -29,6 +32,19 @@ class Updater:
         """
         owned = np.ones((len(events), 2), bool) if owned is None else owned
         at = events["ts"].to_numpy() if late_at is None else np.full(len(events), late_at)
+        forgets = (events["relation"] == FORGET).to_numpy()
+        cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1
+        records = [EDGE_RECORD.to_frame()]
+        for start, end in pairwise([0, *cuts.tolist(), len(events)] if len(events) else []):
+            if forgets[start]:
+                self._tracks.forget(set(events["src"][start:end].cast(pl.Binary)), int(at[start]))
+            else:
+                records.append(self._apply(events[start:end], owned[start:end], at[start:end], late_at, predict))
+        return pl.concat(records)
+
+    def _apply(
+        self, events: pl.DataFrame, owned: np.ndarray, at: np.ndarray, late_at: int | None, predict: bool
+    ) -> pl.DataFrame:
         sides, node_keys, edge_keys = split_sides(self._model.spec, events, at, owned)
         edges, nodes = self._tracks.edges.locate(edge_keys), self._tracks.nodes.locate(node_keys)
         parts = [slice(start, start + 2 * CHUNK) for start in range(0, len(edges), 2 * CHUNK)]

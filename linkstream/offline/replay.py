@@ -11,6 +11,7 @@ from linkstream.encoders.spec import Spec
 from linkstream.engine.update import Updater
 from linkstream.offline.progress import with_progress
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import FORGET
 from linkstream.state.tracks import Tracks
 
 if TYPE_CHECKING:
@@ -20,9 +21,9 @@ EVENTS_PER_CHUNK = 250_000
 
 
 def check_relations(spec: Spec, rows: pl.DataFrame) -> None:
-    if unknown := set(rows["relation"].unique()) - set(spec.relations):
+    if unknown := set(rows["relation"].unique()) - {*spec.relations, FORGET}:
         raise LinkstreamError(
-            f"the model knows the relations {', '.join(spec.relations)}, and got {', '.join(sorted(map(str, unknown)))}. "
+            f"the model knows the relations {', '.join(spec.relations)}, and got {', '.join(sorted(unknown))}. "
             "Leave those out, or train a model on them"
         )
 

@@ -15,6 +15,7 @@ EVENT = pl.Schema(
 )
 ORDER = EVENT.names()
 IDENTITY = ["ts", "relation", "id", "src", "dst"]
+FORGET = ""  # the relation of a control event that removes the node whose key, `type:id`, is its `src`
 
 
 def is_resent() -> pl.Expr:

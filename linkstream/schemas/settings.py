@@ -36,6 +36,7 @@ def duration(text: str) -> Any:
 
 class Kafka(Section):
     brokers: str = "localhost:9092"
+    patience: Period = duration("2m")
     compaction_lag: Period = duration("6h")
 
 

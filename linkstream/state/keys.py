@@ -52,7 +52,7 @@ def _murmur2(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         for offset in range(0, length, 4):
             word = 0
             for place in range(min(4, length - offset)):
-                word |= np.int64(data[start + offset + place]) << (8 * place)
+                word |= int(data[start + offset + place]) << (8 * place)
             if length - offset >= 4:
                 word = word * factor & low
                 value = (value * factor ^ (word ^ word >> 24) * factor) & low

@@ -1,0 +1,72 @@
+"""Follows every shard's changelog into one set of tracks, and stops where they all stand at the same boundary."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+
+from linkstream.engine.shard import BARRIER, Barrier
+from linkstream.state.keys import FIRST_ROW, SEPARATOR
+from linkstream.state.tracks import Tracks
+
+
+class Segment(NamedTuple):
+    keys: list[bytes]
+    values: Sequence[bytes | None]
+    barrier: Barrier | None  # that follows the entries
+    written: int  # the clock when it was
+
+
+class Follower:
+    """`target` is the earliest boundary wanted. It rises when a shard has passed it without a barrier."""
+
+    def __init__(self, tracks: Tracks, shards: int, every: int, target: int) -> None:
+        self.tracks, self.target, self._every = tracks, target, every
+        self._waiting: list[deque[Segment]] = [deque() for _ in range(shards)]
+        self._standing: list[Barrier | None] = [None] * shards
+
+    def wants(self, shard: int) -> bool:
+        return not self._waiting[shard]
+
+    def add(self, shard: int, keys: list[bytes], values: Sequence[bytes | None], written: Callable[[int], int]) -> None:
+        """Queue a shard's next entries. `written` gives the clock time of the entry at a place."""
+        start = 0
+        for _ in range(keys.count(BARRIER)):
+            end = keys.index(BARRIER, start)
+            barrier = msgspec.json.decode(values[end] or b"", type=Barrier)
+            self._waiting[shard].append(Segment(keys[start:end], values[start:end], barrier, written(end)))
+            start = end + 1
+        if start < len(keys):
+            self._waiting[shard].append(Segment(keys[start:], values[start:], None, 0))
+
+    def advance(self, trusted_from: int) -> Barrier | None:
+        """Apply what precedes the target. Returns the boundaries that all shards share, once there are any.
+
+        Compaction may have removed the rows before a barrier written before `trusted_from`, so it does not count.
+        """
+        while True:
+            for shard, waiting in enumerate(self._waiting):
+                while waiting and not self._has_reached(shard):
+                    segment = waiting.popleft()
+                    self._apply(segment)
+                    self._standing[shard] = segment.barrier if segment.written >= trusted_from else None
+            standing = [barrier for barrier in self._standing if barrier]
+            after = max((barrier.after for barrier in standing), default=0)
+            if after < self.target:
+                break
+            self.target = after - after % self._every + self._every
+        if not all(map(self._has_reached, range(len(self._standing)))):
+            return None
+        return Barrier(after, min(each.boundary for each in standing), max(each.forgot_at for each in standing))
+
+    def _has_reached(self, shard: int) -> bool:
+        barrier = self._standing[shard]
+        return barrier is not None and barrier.boundary >= self.target
+
+    def _apply(self, segment: Segment) -> None:
+        kinds = [(SEPARATOR in key) if key >= FIRST_ROW else None for key in segment.keys]
+        for table, kind in ((self.tracks.edges, True), (self.tracks.nodes, False)):
+            mask = [each is kind for each in kinds]
+            table.assign(list(compress(segment.keys, mask)), list(compress(segment.values, mask)))

@@ -1,0 +1,140 @@
+"""Holds a shard's events until no earlier one can be expected, and releases them in event order."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from linkstream.engine.schedule import Schedule
+from linkstream.schemas.events import EVENT, IDENTITY, ORDER
+
+# `read` is the clock when route read the event. `position` is its shuffle offset, which orders identical events.
+HELD = pl.Schema(
+    EVENT
+    | {"raw": pl.Binary, "receives": pl.Boolean, "partition": pl.Int32, "offset": pl.Int64}
+    | {"read": pl.Int64, "position": pl.Int64}
+)
+PLACE = [*ORDER, "position"]
+NEVER = np.iinfo(np.int64).max
+
+
+class Progress(msgspec.Struct, frozen=True, array_like=True):
+    """How far one input partition has been routed. All three only grow."""
+
+    newest: int = 0  # the latest `ts`
+    read: int = 0  # the clock when that was read
+    drained: int = 0  # a clock time: whatever the partition held then has been routed
+
+    def merged(self, other: "Progress") -> "Progress":
+        newest = max(self, other, key=lambda progress: progress.newest)
+        return Progress(newest.newest, newest.read, max(self.drained, other.drained))
+
+    def watermark(self, lateness: int) -> int:
+        """A `ts` ahead of the clock must not cut short the wait of the events behind it."""
+        return min(self.newest, self.read) - lateness
+
+
+class Report(msgspec.Struct):
+    """What one worker's route tasks say to every shard."""
+
+    inputs: dict[str, int]  # every input topic, with its number of partitions
+    progress: dict[str, Progress]  # by "topic/partition"
+
+
+class Cursor(msgspec.Struct):
+    """What a shard's order depends on, besides the events it holds."""
+
+    time: int = 0
+    last: list | None = None  # the PLACE of the last event released, if that was at `time`
+    inputs: dict[str, Progress] = {}
+    boundaries: dict[int, int] = {}  # that some input has reached and this shard has not: when each was read
+
+
+class Release(NamedTuple):
+    late: pl.DataFrame  # to apply first, at the time `since`
+    due: pl.DataFrame
+    since: int  # the shard's time before
+    until: int  # and after
+
+
+class Ordering:
+    """An event is ripe once every input has either passed it in event time, or was drained `lateness` after both the
+    event's read and its `ts`. A ripe event takes all earlier ones with it.
+
+    Refresh boundaries ripen by the same rule, so that a shard with no events of its own still moves on.
+    """
+
+    def __init__(self, cursor: Cursor, lateness: int, schedule: Schedule) -> None:
+        self.cursor, self._lateness, self._schedule = cursor, lateness, schedule
+        self._held = [HELD.to_frame()]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._held))
+
+    @property
+    def oldest_position(self) -> int | None:
+        return min((int(frame["position"].to_numpy().min()) for frame in self._held if len(frame)), default=None)
+
+    def add(self, events: pl.DataFrame) -> None:
+        self._held.append(events)
+
+    def add_again(self, events: pl.DataFrame) -> None:
+        """Take back, after a restart, those of the events that the cursor has not passed."""
+        self._held.append(events.filter(~self._has_passed()))
+
+    def hear(self, report: Report) -> None:
+        inputs = self.cursor.inputs
+        for topic, partitions in report.inputs.items():
+            for partition in range(partitions):
+                inputs.setdefault(f"{topic}/{partition}", Progress())
+        for name, progress in report.progress.items():
+            inputs[name] = inputs.get(name, progress).merged(progress)
+            if (boundary := self._schedule.boundary(progress.newest)) > self.cursor.time:
+                self.cursor.boundaries.setdefault(boundary, progress.read)
+
+    def release(self) -> Release | None:
+        """Move the cursor on as far as the reports allow. None if nothing changes."""
+        cursor, since = self.cursor, self.cursor.time
+        held = pl.concat(self._held, rechunk=True) if len(self._held) > 1 else self._held[0]
+        self._held = [held]
+        boundaries, read = np.array(list(cursor.boundaries.items()), np.int64).reshape(-1, 2).T
+        ts = held["ts"].to_numpy()
+        ripe = self._is_ripe(ts, held["read"].to_numpy())
+        until = int(max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=0)))
+        passed = held.select(self._has_passed()).to_series().to_numpy() if (ts <= since).any() else ts <= since
+        if until == since and not (passed | ripe).any():
+            return None
+        reached = held.with_columns(ripe=ripe | (ts < until)).filter(~passed & (ts <= until)).sort(PLACE)
+        count = np.flatnonzero(reached["ripe"].to_numpy()).max(initial=-1) + 1
+        due, self._held = reached.drop("ripe")[:count], [reached.drop("ripe")[count:], held.filter(ts > until)]
+        if len(due) and due["ts"][-1] == until:
+            cursor.last = list(due.select(PLACE).row(-1))
+        elif until > since:
+            cursor.last = None
+        cursor.time = until
+        cursor.boundaries = {boundary: read for boundary, read in cursor.boundaries.items() if boundary > until}
+        return Release(held.filter(passed).sort(PLACE) if passed.any() else held.clear(), due, since, until)
+
+    def _is_ripe(self, ts: np.ndarray, read: np.ndarray) -> np.ndarray:
+        if not self.cursor.inputs:
+            return np.zeros(len(ts), bool)
+        marks = sorted((each.watermark(self._lateness), each.drained) for each in self.cursor.inputs.values())
+        watermarks, drained = np.array(marks).T
+        # For each event, the earliest drain among the inputs that have not passed it.
+        earliest = np.minimum.accumulate(np.r_[NEVER, drained])[np.searchsorted(watermarks, ts, "right")]
+        return earliest >= np.maximum(ts, read) + self._lateness
+
+    def _has_passed(self) -> pl.Expr:
+        if self.cursor.last is None:
+            return pl.col("ts") < self.cursor.time
+        last = dict(zip(PLACE, self.cursor.last, strict=True))
+        passed = pl.lit(True)
+        for name, value in reversed(last.items()):
+            column, mark = (
+                (pl.col(name).fill_null(""), value or "") if HELD[name] == pl.String else (pl.col(name), value)
+            )
+            passed = (column < mark) | ((column == mark) & passed)
+        if last["id"] is None:
+            return passed
+        return passed | pl.all_horizontal(pl.col(name).eq_missing(last[name]) for name in IDENTITY)

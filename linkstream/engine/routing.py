@@ -1,0 +1,34 @@
+"""Sends each event to the shards of both its ends."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from linkstream.schemas.events import EVENT, FORGET
+from linkstream.state.keys import partition_of
+
+
+def by_shard(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Each shard's share of `events`, which need the EVENT columns and `raw`.
+
+    `raw` is kept only in the sender's shard, and `receives` marks the receiver's. A forget goes to every shard.
+    """
+    src, dst = (partition_of(events[end].cast(pl.Binary).to_list(), shards) for end in ("src", "dst"))
+    apart, forgets = np.flatnonzero(src != dst), np.flatnonzero((events["relation"] == FORGET).to_numpy())
+    row, shard = np.r_[np.arange(len(events)), apart], np.r_[src, dst[apart]]
+    if len(forgets):
+        ordinary = ~np.isin(row, forgets)
+        row = np.r_[row[ordinary], np.repeat(forgets, shards)]
+        shard = np.r_[shard[ordinary], np.tile(np.arange(shards), len(forgets))]
+    order = np.argsort(shard * len(events) + row)
+    row, shard = row[order], shard[order]
+    spread = events[row].select(
+        *EVENT,
+        pl.when(pl.Series(shard == src[row])).then("raw").alias("raw"),
+        pl.Series("receives", shard == dst[row]),
+        pl.exclude(*EVENT, "raw"),
+    )
+    bounds = np.searchsorted(shard, np.arange(shards + 1))
+    for index in np.flatnonzero(np.diff(bounds)).tolist():
+        yield index, spread[bounds[index] : bounds[index + 1]]

@@ -1,0 +1,138 @@
+"""Turns released events into edge records and changelog entries."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from linkstream.encoders.bins import LAST
+from linkstream.encoders.model import Model
+from linkstream.engine.ordering import Release
+from linkstream.engine.schedule import Schedule
+from linkstream.engine.update import Updater
+from linkstream.schemas.events import FORGET, is_resent
+from linkstream.state.keys import FIRST_ROW, SEPARATOR
+from linkstream.state.seen import Seen, identities
+from linkstream.state.store import Store
+from linkstream.state.tracks import Tracks
+
+BARRIER = b"\x00barrier"
+SWEEPS_PER_WINDOW = 8
+SWEPT_PER_STEP = 2000  # keys, and as many more as the step has events
+
+
+class Barrier(msgspec.Struct):
+    """The entries before this one are the shard's state as of every boundary in (`after`, `boundary`]."""
+
+    after: int
+    boundary: int
+    forgot_at: int  # the time of the latest forget
+
+
+class Totals(msgspec.Struct):
+    """What a shard remembers besides its rows."""
+
+    events: int = 0
+    late: int = 0
+    duplicates: int = 0
+    forgot_at: int = 0
+    next_sweep: int = 0
+    sweep_from: bytes = FIRST_ROW
+
+
+@dataclass
+class Step:
+    """To commit together. The entries are in changelog order, and a value of None deletes."""
+
+    records: list[pl.DataFrame] = field(default_factory=list)
+    keys: list[bytes] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    too_late: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def add(self, entries: Iterable[tuple[bytes, bytes | None]]) -> None:
+        for key, value in entries:
+            self.keys.append(key)
+            self.values.append(value)
+
+
+class Shard:
+    """Each step's entries must reach the store before the next step."""
+
+    def __init__(self, model: Model, store: Store, totals: Totals, schedule: Schedule, dedupe_window: int) -> None:
+        self.totals, self.tracks = totals, Tracks(model.spec, store)
+        self._store, self._schedule, self._dedupe_window = store, schedule, dedupe_window
+        self._updater, self._seen = Updater(model, self.tracks), Seen(store)
+
+    def step(self, release: Release, tombstoned_until: int | None = None) -> Step:
+        """`tombstoned_until` is the last boundary that refresh has published, if a refresh runs at all."""
+        step = Step()
+        self._sweep(step, release, tombstoned_until)
+        step.add(self._seen.expire(release.since - self._dedupe_window))
+        if len(release.late):
+            self._apply_late(step, release.late, release.since)
+        due = self._without(release.due, release.due.select(is_resent()).to_series())
+        recent = (pl.col("ts") >= release.until - self._dedupe_window) & pl.col("id").is_not_null()
+        step.add(Seen.on_time(identities(due.filter(recent))))
+        time = release.since
+        for boundary in self._schedule.barriers(release.since, release.until):
+            count = due["ts"].search_sorted(boundary, "left")
+            self._apply(step, due[:count])
+            self._flush(step)
+            barrier = Barrier(due["ts"][count - 1] if count else time, boundary, self.totals.forgot_at)
+            step.add([(BARRIER, msgspec.json.encode(barrier))])
+            due, time = due[count:], boundary
+        self._apply(step, due)
+        self._flush(step)
+        return step
+
+    def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
+        too_late = (pl.col("ts") < time - self._dedupe_window) & (pl.col("relation") != FORGET)
+        step.too_late, late = late.filter(too_late & pl.col("raw").is_not_null()), late.filter(~too_late)
+        resent, named = late.select(is_resent()).to_series().to_numpy(writable=True), late["id"].is_not_null()
+        if named.any():
+            asked = identities(late.filter(named))
+            resent[named.to_numpy()] |= self._seen.contains(asked)
+            step.add(Seen.late(asked[~resent[named.to_numpy()]]))
+        self.totals.late += self._apply(step, self._without(late, pl.Series(resent)), time)
+
+    def _without(self, events: pl.DataFrame, resent: pl.Series) -> pl.DataFrame:
+        self.totals.duplicates += events["raw"].filter(resent).count()
+        return events.filter(~resent)
+
+    def _apply(self, step: Step, events: pl.DataFrame, late_at: int | None = None) -> int:
+        if events.is_empty():
+            return 0
+        owned = np.stack([events["raw"].is_not_null().to_numpy(), events["receives"].to_numpy()], axis=1)
+        step.records.append(self._updater.apply(events, owned, late_at))
+        self.totals.events += len(step.records[-1])
+        self.totals.forgot_at = max(self.totals.forgot_at, self.tracks.forgot_at)
+        return len(step.records[-1])
+
+    def _flush(self, step: Step) -> None:
+        for table in (self.tracks.edges, self.tracks.nodes):
+            slots = table.take_changed()
+            blank = table.rows[slots, LAST] == 0
+            keys, values = table.encode(slots[~blank])
+            step.keys += keys
+            step.values += values
+            step.add((table.keys[slot], None) for slot in slots[blank])
+
+    def _sweep(self, step: Step, release: Release, tombstoned_until: int | None) -> None:
+        """Delete some expired rows. They already read as absent, so when this happens changes no result."""
+        totals, window, now = self.totals, self.tracks.spec.window, release.since
+        if not totals.next_sweep and len(release.due):
+            totals.next_sweep = release.due["ts"][0] + window
+        if not 0 < totals.next_sweep <= now:
+            return
+        limit = SWEPT_PER_STEP + len(release.due)
+        items = list(self._store.items(totals.sweep_from, limit=limit))
+        last = np.frombuffer(b"".join([value[8 * LAST : 8 * LAST + 8] for _, value in items]))
+        nodes_until = now if tombstoned_until is None else min(now, tombstoned_until)
+        expired = ((items[place][0], last[place] + window) for place in np.flatnonzero(last + window <= now))
+        step.add((key, None) for key, ended in expired if SEPARATOR in key or ended < nodes_until)
+        if len(items) == limit:
+            totals.sweep_from = items[-1][0] + b"\x00"
+        else:
+            totals.sweep_from, totals.next_sweep = FIRST_ROW, now + window // SWEEPS_PER_WINDOW

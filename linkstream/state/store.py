@@ -1,0 +1,100 @@
+"""A shard's RocksDB: a local copy of what its changelog has committed."""
+
+import shutil
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import cast
+
+from rocksdict import (
+    BlockBasedOptions,
+    Cache,
+    DBCompactionStyle,
+    DBCompressionType,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
+
+from linkstream.schemas.errors import LinkstreamError
+
+MIB = 1 << 20
+
+
+class DamagedStoreError(Exception):
+    """The folder fails RocksDB's checks. It can be deleted and restored from the changelog."""
+
+
+@cache
+def _block_cache() -> Cache:
+    return Cache(128 * MIB)
+
+
+def _options() -> Options:
+    blocks = BlockBasedOptions()
+    blocks.set_block_cache(_block_cache())
+    blocks.set_bloom_filter(10, False)
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(blocks)
+    options.set_write_buffer_size(32 * MIB)
+    options.set_compaction_style(DBCompactionStyle.universal())
+    options.set_compression_type(DBCompressionType.lz4())
+    options.set_keep_log_file_num(2)
+    return options
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with self._explained():
+            self._db = Rdict(str(folder), _options())
+        # With no write-ahead log a crash loses whole recent batches, which the changelog still holds.
+        self._unlogged = WriteOptions()
+        self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        with self._explained():
+            return cast(list[bytes | None], self._db.get(list(keys)))
+
+    def write(self, keys: Sequence[bytes], values: Sequence[bytes | None]) -> None:
+        """Atomically, and in order. None deletes."""
+        batch = WriteBatch(raw_mode=True)
+        if all(values):
+            deque(map(batch.put, keys, values), maxlen=0)
+        else:
+            for key, value in zip(keys, values, strict=True):
+                batch.put(key, value) if value else batch.delete(key)
+        with self._explained():
+            self._db.write(batch, self._unlogged)
+
+    def items(self, start: bytes, end: bytes | None = None, limit: int | None = None) -> Iterator[tuple[bytes, bytes]]:
+        """The entries from `start` up to, but not including, `end`."""
+        with self._explained():
+            items = cast(Iterator[tuple[bytes, bytes]], self._db.items(from_key=start))
+            yield from islice(takewhile(lambda item: item[0] < end, items) if end else items, limit)
+
+    @property
+    def disk_bytes(self) -> int:
+        names = ("rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables")
+        return sum(self._db.property_int_value(name) or 0 for name in names)
+
+    def close(self) -> None:
+        with self._explained():
+            self._db.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises no narrower class
+            if any(sign in str(error) for sign in ("Corruption", "No such file", "Invalid argument", "line ")):
+                raise DamagedStoreError(str(error)) from None
+            raise LinkstreamError(f"RocksDB failed in {self.folder}: {error}") from None
+
+
+def destroy(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

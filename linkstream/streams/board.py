@@ -1,0 +1,75 @@
+"""A compacted topic on which tasks post where they stand, for each other and for `status`.
+
+Nothing on it decides a result. It paces route, tells refresh what it may skip, and holds back the sweep.
+"""
+
+import msgspec
+from aiokafka import TopicPartition
+
+from linkstream.engine.ordering import Progress
+from linkstream.schemas.settings import Settings
+from linkstream.streams.clients import reader
+from linkstream.streams.reading import bounds
+from linkstream.streams.writer import Parcel
+
+
+class InputNote(msgspec.Struct, tag="input"):
+    name: str  # topic/partition
+    progress: Progress
+    lag: int  # records
+
+
+class ShardNote(msgspec.Struct, tag="shard"):
+    name: int
+    owner: str
+    posted: int
+    time: int
+    held: int
+    lag: int  # shuffle records
+    events: int
+    late: int
+    duplicates: int
+    state_bytes: int
+
+
+class RefreshNote(msgspec.Struct, tag="refresh"):
+    owner: str
+    posted: int
+    boundary: int  # the last one published in whole
+    name: str = ""
+
+
+Note = InputNote | ShardNote | RefreshNote
+_DECODER = msgspec.json.Decoder(Note)
+
+
+class Board:
+    def __init__(self, partition: TopicPartition) -> None:
+        self.partition = partition
+        self.inputs: dict[str, InputNote] = {}
+        self.shards: dict[int, ShardNote] = {}
+        self.refresh: RefreshNote | None = None
+        self.is_current = False
+        self.expected_inputs: list[str] = []  # those that have not posted yet included
+
+    def posting(self, notes: list[Note]) -> Parcel:
+        keys = [f"{note.__struct_config__.tag}/{note.name}".encode() for note in notes]
+        return Parcel(self.partition, keys, list(map(msgspec.json.encode, notes)))
+
+    def read(self, value: bytes) -> None:
+        match note := _DECODER.decode(value):
+            case InputNote():
+                self.inputs[note.name] = note
+            case ShardNote():
+                self.shards[note.name] = note
+            case RefreshNote():
+                self.refresh = note
+
+    async def follow(self, settings: Settings) -> None:
+        offsets = (await bounds(settings, [self.partition]))[self.partition]
+        async with reader(settings, fetch_max_wait_ms=500, auto_offset_reset="earliest") as consumer:
+            consumer.assign([self.partition])
+            while True:
+                self.is_current = await consumer.position(self.partition) >= offsets.stop
+                for record in (await consumer.getmany(timeout_ms=500)).get(self.partition, []):
+                    self.read(record.value)

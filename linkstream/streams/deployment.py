@@ -1,0 +1,89 @@
+"""One `name` on one cluster, and the check that a worker belongs to it."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from linkstream.encoders.model import Model
+from linkstream.engine.schedule import Schedule
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import format_duration
+from linkstream.streams.reading import bounds, latest_values
+from linkstream.streams.topics import CHANGELOG, CHECKPOINTS, FORGETS, SHUFFLE, Topics, ensure_topics
+from linkstream.streams.writer import Parcel, Writer
+
+STATE_FORMAT = 1
+# Partitions of the checkpoints topic. They are apart so that one stage's open transaction never holds up another.
+STAMPS, ROUTE_CHECKPOINTS, REFRESH_CHECKPOINTS = range(3)
+STAMP = b"deployment"
+UPGRADE = "Go back to it, or build a deployment under a new `name` (see Changing the model in docs/operations.md)"
+Saved = TypeVar("Saved")
+
+
+class Stamp(msgspec.Struct):
+    """What a deployment's state was built with."""
+
+    format: int
+    model: str
+    every: int
+    topic_ids: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    settings: Settings
+    model: Model
+    topics: Topics
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.settings.refresh.every, self.settings.refresh.max_age)
+
+    def writer(self, task: str) -> Writer:
+        return Writer(self.settings, f"{self.settings.name}.{task}")
+
+    async def saved(self, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
+        value = (await latest_values(self.settings, self.topics.own[CHECKPOINTS](partition))).get(key)
+        return msgspec.json.decode(value, type=kind) if value else None
+
+    def saving(self, partition: int, key: bytes, checkpoint: object) -> Parcel:
+        return Parcel(self.topics.own[CHECKPOINTS](partition), [key], [msgspec.json.encode(checkpoint)])
+
+
+async def join(settings: Settings, model: Model) -> Deployment:
+    """Create what is missing, and refuse a model or settings that the existing state was not built with."""
+    deployment = Deployment(settings, model, ensure_topics(settings, list(model.spec.relations)))
+    own = deployment.topics.own
+    ids = {own[suffix].name: own[suffix].id for suffix in (SHUFFLE, CHANGELOG, FORGETS)}
+    ours = Stamp(STATE_FORMAT, model.fingerprint, settings.refresh.every, ids)
+    used = any(offsets.stop for offsets in (await bounds(settings, own[SHUFFLE].all + own[CHANGELOG].all)).values())
+    if (found := await deployment.saved(STAMPS, STAMP, Stamp)) is None:
+        if used:
+            raise LinkstreamError(_lost(own[CHECKPOINTS].name))
+        async with Writer(settings, None) as writer:
+            await writer.commit([deployment.saving(STAMPS, STAMP, ours)])
+        found = await deployment.saved(STAMPS, STAMP, Stamp) or ours
+    _compare(settings.name, found, ours)
+    return deployment
+
+
+def _compare(name: str, found: Stamp, ours: Stamp) -> None:
+    for what, before, now in (
+        ("state format", found.format, ours.format),
+        ("model", found.model, ours.model),
+        ("refresh.every", format_duration(found.every), format_duration(ours.every)),
+    ):
+        if before != now:
+            raise LinkstreamError(f"the state of {name!r} was built with {what} {before}, not {now}. {UPGRADE}")
+    for topic, topic_id in found.topic_ids.items():
+        if ours.topic_ids[topic] != topic_id:
+            raise LinkstreamError(_lost(topic))
+
+
+def _lost(topic: str) -> str:
+    return (
+        f"{topic} was deleted while the deployment's other topics remain, so going on would lose or repeat events. "
+        "Delete all of its topics to start again, or build a deployment under a new `name`"
+    )

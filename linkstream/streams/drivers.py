@@ -1,0 +1,150 @@
+"""Every use of a private Faust or aiokafka name: whole batches in, whole batches out.
+
+Faust's own path makes a Python object and several calls per record, commits offsets whatever an agent did, and
+leaves its transactions too early. Here it keeps the group, the agents and the lifecycle, and tasks do the rest.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from itertools import count, repeat
+from typing import Any, NamedTuple
+
+import faust
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.producer.transaction_manager import TransactionManager
+from faust.app import BootStrategy
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message
+
+POLL_MS = 40
+Positions = dict[TopicPartition, int]
+
+
+class Batch(NamedTuple):
+    partition: TopicPartition
+    records: list[Any]  # each with `offset`, `timestamp`, `key` and `value`
+    position: int  # the offset to read next
+    end: int  # the partition's end when it was fetched
+
+
+def _increment_sequence_number(self: TransactionManager, partition: TopicPartition, increment: int) -> None:
+    """Kafka wraps to 0 after 2**31 - 1, where aiokafka turns negative."""
+    self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31
+
+
+TransactionManager.increment_sequence_number = _increment_sequence_number
+PartitionRecords._consumer_record = lambda self, partition, record: record  # the compiled record, not a copy of it
+
+
+def build_batch(
+    producer: AIOKafkaProducer, keys: Sequence[bytes | None], values: Sequence[bytes | None], timestamp: int
+) -> BatchBuilder:
+    batch = BatchBuilder(2**31 - 1, 0, is_transactional=producer._txn_manager is not None)
+    deque(map(batch._builder.append, count(), repeat(timestamp), keys, values, repeat([])), maxlen=0)
+    batch._relative_offset = len(values)
+    return batch
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Close a producer without waiting for sends that may never be answered."""
+    producer._closed = True
+    if (sender := producer._sender.sender_task) is not None:
+        for _ in range(3):  # the first cancellation only makes it wait for its requests
+            sender.cancel()
+            await asyncio.wait([sender], timeout=0.05)
+    await producer.client.close()
+
+
+class Source(NamedTuple):
+    """How a `BatchApp` learns what to fetch, and what to do with it."""
+
+    consumer: Callable[[], AIOKafkaConsumer]
+    wanted: Callable[[], Positions]
+    deliveries: Callable[[list[Batch]], Iterable[tuple[TopicPartition, Any]]]
+    out_of_range: Callable[[Positions], None]
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        return transport.app.source.consumer()
+
+    async def fetch(self, wanted: Positions) -> list[Batch]:
+        consumer = self._ensure_consumer()
+        assignment = consumer._subscription.subscription and consumer._subscription.subscription.assignment
+        states = {tp: assignment.state_value(tp) for tp in wanted if assignment and tp in assignment.tps}
+        if not states or not assignment.active:
+            consumer._coordinator.check_errors()
+            await asyncio.sleep(POLL_MS / 1000)
+            return []
+        for tp, state in states.items():
+            if not state.has_valid_position or state.position != wanted[tp]:
+                consumer.seek(tp, wanted[tp])
+        records = await consumer.getmany(*states, timeout_ms=POLL_MS)
+        moved = {tp: state for tp, state in states.items() if state.position != wanted[tp] and assignment.active}
+        return [Batch(tp, records.get(tp, []), state.position, state.lso) for tp, state in moved.items()]
+
+
+class _Consumer(driver.Consumer):
+    _thread: _Thread
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow.wait())
+        source, generation = self.transport.app.source, self.app.rebalancing_count  # type: ignore[attr-defined]
+        wanted = source.wanted()
+        try:
+            batches = await self._thread.call_thread(self._thread.fetch, wanted)
+        except OffsetOutOfRangeError as error:
+            source.out_of_range(error.args[0])
+            return
+        if self.flow_active and generation == self.app.rebalancing_count:
+            for partition, delivery in source.deliveries(batches):
+                tp = TP(*partition)
+                message = Message(tp.topic, tp.partition, 0, 0, 0, None, None, delivery, None, 0, 0, tp)
+                message.generation_id = self.app.consumer_generation_id  # or the stream drops it
+                yield tp, message
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        return {}
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn that nothing is acknowledged or committed."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _Untouched(faust.Schema):
+    def loads_value(self, app: Any, message: Message, **options: Any) -> Any:
+        return message.value
+
+
+class _WithoutProducer(BootStrategy):
+    enable_kafka_producer = False
+
+
+class BatchApp(faust.App):
+    """An app whose agents receive the deliveries of its `source`."""
+
+    BootStrategy = _WithoutProducer
+    source: Source
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    async def leave_group(self) -> None:
+        """So that the others need not wait for a timeout. Faust's own shutdown takes seconds more."""
+        thread = self.consumer._thread  # type: ignore[attr-defined]
+        if thread._consumer is not None and thread._consumer._coordinator is not None:
+            await thread.call_thread(thread._consumer._coordinator._maybe_leave_group)
+
+    def batches(self, *topics: str) -> faust.TopicT:
+        return self.topic(*topics, schema=_Untouched(), acks=False)

@@ -1,0 +1,25 @@
+"""Sends a history to the input topics."""
+
+from collections.abc import Iterable
+from uuid import uuid4
+
+import polars as pl
+
+from linkstream.schemas.messages import encode_messages
+from linkstream.schemas.settings import Settings
+from linkstream.streams.topics import ensure_inputs
+from linkstream.streams.writer import Parcel, Writer, by_key
+
+EVENTS_PER_COMMIT = 50_000
+
+
+async def publish(settings: Settings, relations: list[str], chunks: Iterable[pl.DataFrame]) -> None:
+    """Each chunk is one transaction, so a pause between two partitions' sends cannot make events late."""
+    topics = ensure_inputs(settings, relations)
+    async with Writer(settings, f"{settings.name}.publish.{uuid4().hex}") as writer:
+        for chunk in chunks:
+            parcels: list[Parcel] = []
+            for (relation,), events in chunk.partition_by("relation", as_dict=True).items():
+                topic, keys = topics[relation], events["src"].cast(pl.Binary).to_list()
+                parcels += by_key(topic.name, topic.partitions, keys, encode_messages(events, settings, relation))
+            await writer.commit(parcels)

@@ -1,0 +1,45 @@
+"""Reads a stretch of one partition, to an end that is fixed first."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from aiokafka import TopicPartition
+
+from linkstream.schemas.settings import Settings
+from linkstream.streams.clients import reader
+from linkstream.streams.drivers import Batch
+
+
+async def bounds(settings: Settings, partitions: list[TopicPartition]) -> dict[TopicPartition, range]:
+    """The offsets that each partition holds, open transactions included."""
+    async with reader(settings, isolation_level="read_uncommitted") as consumer:
+        starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+    return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+
+async def read_range(settings: Settings, partition: TopicPartition, offsets: range) -> AsyncIterator[Batch]:
+    """The committed records at `offsets`. It waits for open transactions there to end.
+
+    The last offsets may hold only markers or aborted records, so the position says when to stop, not a record.
+    """
+    if not offsets:
+        return
+    async with reader(settings) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, position := offsets.start)
+        while position < offsets.stop:
+            async with asyncio.timeout(settings.kafka.patience / 1000):
+                records: list = []
+                while await consumer.position(partition) == position:
+                    records = (await consumer.getmany(timeout_ms=20)).get(partition, [])
+            position = await consumer.position(partition)
+            if position > offsets.stop:
+                records = [record for record in records if record.offset < offsets.stop]
+            yield Batch(partition, records, min(position, offsets.stop), offsets.stop)
+
+
+async def latest_values(settings: Settings, partition: TopicPartition) -> dict[bytes, bytes]:
+    """The current value of each key in a small compacted partition."""
+    offsets = (await bounds(settings, [partition]))[partition]
+    batches = read_range(settings, partition, offsets)
+    return {record.key: record.value async for batch in batches for record in batch.records}

@@ -1,0 +1,119 @@
+"""The refresh stage: one task follows the changelog, and publishes the nodes that are due at each boundary."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+import torch
+
+from linkstream.engine.follower import Follower
+from linkstream.engine.refresh import Graph, Refresh, choose_device
+from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS, as_json
+from linkstream.state.tracks import Tracks
+from linkstream.streams import metrics
+from linkstream.streams.board import Board, RefreshNote
+from linkstream.streams.clients import clock
+from linkstream.streams.deployment import REFRESH_CHECKPOINTS, Deployment
+from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.reading import bounds
+from linkstream.streams.task import Task
+from linkstream.streams.topics import CHANGELOG
+from linkstream.streams.writer import Parcel, by_key
+
+KEY = b"refresh"
+NODES_PER_COMMIT = 4096
+LONGEST_SKIP_MS = 60_000  # of the clock: after this a refresh is published even if the shards are further on
+
+
+class RefreshCheckpoint(msgspec.Struct):
+    whole: int = 0  # the last boundary published in whole
+    begun: int = 0  # a later one published in part,
+    after_key: bytes = b""  # up to this node
+
+
+class RefreshTask(Task):
+    stage = "refresh"
+
+    def __init__(self, deployment: Deployment, board: Board, owner: str) -> None:
+        super().__init__("refresh", deployment.topics.own[CHANGELOG].all)
+        self._deployment, self._board, self._owner = deployment, board, owner
+        self._device = choose_device(deployment.settings.refresh.device)
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        deployment, settings = self._deployment, self._deployment.settings
+        self._writer = await resources.enter_async_context(deployment.writer(self.name))
+        self._saved = await deployment.saved(REFRESH_CHECKPOINTS, KEY, RefreshCheckpoint) or RefreshCheckpoint()
+        self._graph = Graph(deployment.model, Tracks(deployment.model.spec), self._device)
+        target = max(self._saved.whole + settings.refresh.every, self._saved.begun)
+        self._follower = Follower(self._graph.tracks, settings.shards, settings.refresh.every, target)
+        self._positions = {tp: offsets.start for tp, offsets in (await bounds(settings, self.partitions)).items()}
+        self._published_at = clock()
+
+    def wants(self) -> Positions:
+        if not self._board.is_current:
+            return {}
+        return {tp: position for tp, position in self._positions.items() if self._follower.wants(tp.partition)}
+
+    async def handle(self, batches: list[Batch]) -> None:
+        settings, follower = self._deployment.settings, self._follower
+        for partition, records, position, end in batches:
+            keys, values = (list(map(attrgetter(name), records)) for name in ("key", "value"))
+            follower.add(partition.partition, keys, values, lambda place: records[place].timestamp)  # noqa: B023
+            self._positions[partition] = position
+            metrics.LAG.labels(*partition).set(end - position)
+        while self.is_open and (shared := follower.advance(clock() - settings.kafka.compaction_lag * 9 // 10)):
+            if not self._can_skip(shared.boundary):
+                self._graph.tracks.forgot_at = shared.forgot_at
+                with metrics.REFRESH_SECONDS.labels(self._device).time():
+                    await self._publish(shared.boundary)
+            follower.target = shared.boundary + settings.refresh.every
+
+    def note(self) -> RefreshNote:
+        metrics.REFRESH_BOUNDARY.labels(self.stage).set(self._saved.whole / 1000)
+        if self._device != "cpu":
+            metrics.DEVICE_BYTES.labels(self._device).set(torch.cuda.max_memory_allocated(self._device))
+        return RefreshNote(self._owner, clock(), self._saved.whole)
+
+    def _can_skip(self, boundary: int) -> bool:
+        """Whether some shard has committed a later boundary, which all the others will then reach too."""
+        newest = self._deployment.schedule.boundary(max((note.time for note in self._board.shards.values()), default=0))
+        return newest > boundary and clock() - self._published_at < LONGEST_SKIP_MS
+
+    async def _publish(self, boundary: int) -> None:
+        """Chunks are computed in a thread, so that the worker can still answer Kafka and signals."""
+        refresh, due = await asyncio.to_thread(self._begin, boundary)
+        for start in range(0, max(len(due), 1), NODES_PER_COMMIT):
+            nodes = due[start : start + NODES_PER_COMMIT]
+            parcels = await asyncio.to_thread(self._parcels, refresh, nodes) if len(nodes) else []
+            if not self.is_open:
+                return
+            saved = RefreshCheckpoint(boundary)
+            if start + NODES_PER_COMMIT < len(due):
+                saved = RefreshCheckpoint(self._saved.whole, boundary, refresh.snapshot.nodes.keys[nodes[-1]])
+            await self.commit(self._writer, [*parcels, self._deployment.saving(REFRESH_CHECKPOINTS, KEY, saved)])
+            self._saved, live = saved, refresh.snapshot.live[nodes].sum()
+            metrics.REFRESHED_NODES.labels("published").inc(live)
+            metrics.REFRESHED_NODES.labels("tombstoned").inc(len(nodes) - live)
+        await asyncio.to_thread(self._graph.prune, boundary)
+        self._published_at = clock()
+
+    def _begin(self, boundary: int) -> tuple[Refresh, np.ndarray]:
+        """The due nodes come in the order of their keys, so that a successor can go on after the last one."""
+        refresh = self._graph.as_of(boundary)
+        keys, done = refresh.snapshot.nodes.keys, self._saved.after_key if self._saved.begun == boundary else b""
+        due = refresh.due(self._deployment.schedule, self._saved.whole).tolist()
+        return refresh, np.array(sorted((node for node in due if keys[node] > done), key=keys.__getitem__), np.int64)
+
+    def _parcels(self, refresh: Refresh, nodes: np.ndarray) -> list[Parcel]:
+        is_live = refresh.snapshot.live[nodes]
+        live, gone = nodes[is_live], nodes[~is_live]
+        keys = [refresh.snapshot.nodes.keys[node] for node in (*live, *gone)]
+        parcels: list[Parcel] = []
+        for suffix in (NODE_EMBEDDINGS, LINK_SCORES):
+            topic = self._deployment.topics.own[suffix]
+            parcels += by_key(
+                topic.name, topic.partitions, keys, [*as_json(refresh.records(suffix, live)), *[None] * len(gone)]
+            )
+        return parcels

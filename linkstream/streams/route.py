@@ -1,0 +1,131 @@
+"""The route stage: one task per input partition decodes its records and sends them to their shards."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from itertools import islice
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+import polars as pl
+from aiokafka import TopicPartition
+
+from linkstream.engine.ordering import Progress
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.rules import Rejected
+from linkstream.streams import dead_letters, metrics, shuffle
+from linkstream.streams.board import Board, InputNote
+from linkstream.streams.clients import clock
+from linkstream.streams.dead_letters import DeadLetter
+from linkstream.streams.deployment import ROUTE_CHECKPOINTS, Deployment
+from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.reading import bounds
+from linkstream.streams.task import Task
+from linkstream.streams.topics import SHUFFLE, Topic
+
+Decode = Callable[[list[bytes | None], int], tuple[pl.DataFrame, list[Rejected]]]
+EVENTS_AHEAD = 20_000  # of the slowest input, beyond which a task pauses
+QUIET_MS = 2000  # an input drained this recently is waiting for events, not behind
+
+
+class RouteCheckpoint(msgspec.Struct):
+    topic_id: str
+    offset: int | None  # None before the first read
+    newest: int = 0
+    read: int = 0
+    # A loaded history already holds the events up to this time that lie below this offset.
+    loaded_until: int = 0
+    loaded_below: int = 0
+
+
+def input_name(partition: TopicPartition) -> str:
+    return f"{partition.topic}/{partition.partition}"
+
+
+class RouteTask(Task):
+    stage = "route"
+
+    def __init__(self, deployment: Deployment, board: Board, topic: Topic, partition: int, decode: Decode) -> None:
+        super().__init__(f"route.{topic.name}.{partition}", [topic(partition)])
+        self._deployment, self._board, self._topic, self._decode = deployment, board, topic, decode
+        self.partition, self.input = topic(partition), input_name(topic(partition))
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        self._writer = await resources.enter_async_context(self._deployment.writer(self.name))
+        saved = await self._deployment.saved(ROUTE_CHECKPOINTS, self.input.encode(), RouteCheckpoint)
+        if saved is None or saved.topic_id != self._topic.id:
+            saved = RouteCheckpoint(self._topic.id, None)
+        held = (await bounds(self._deployment.settings, self.partitions))[self.partition]
+        self._position = held.start if saved.offset is None else saved.offset
+        if not held.start <= self._position <= held.stop:
+            raise LinkstreamError(
+                f"{self.input} was read up to offset {saved.offset}, and now holds {held.start} to {held.stop}. "
+                "Unread events were deleted, so every later feature would be wrong. Raise the topic's retention, "
+                "and rebuild from files under a new `name` (see History to live in docs/operations.md)"
+            )
+        self._saved, self._drained, self._end = saved, 0, held.stop
+        self._ends: deque[tuple[int, int]] = deque()  # a clock time, and the partition's end then
+        self._sent: deque[tuple[int, int]] = deque()  # per commit: its newest `ts` and its number of events
+
+    def wants(self) -> Positions:
+        return {} if self._is_far_ahead() else {self.partition: self._position}
+
+    async def handle(self, batches: list[Batch]) -> None:
+        (batch,), now, saved = batches, clock(), self._saved
+        if not batch.records:  # only transaction markers
+            self._position = batch.position
+            return
+        values, offsets = (list(map(attrgetter(name), batch.records)) for name in ("value", "offset"))
+        events, rejected = self._decode(values, now)
+        row = events["row"].to_numpy()
+        events = events.drop("row").with_columns(
+            raw=pl.Series(values, dtype=pl.Binary).gather(row),
+            partition=pl.lit(self.partition.partition, pl.Int32),
+            offset=np.array(offsets)[row],
+            read=pl.lit(now, pl.Int64),
+        )
+        if (newest := int(events["ts"].to_numpy().max(initial=0))) > saved.newest:
+            saved = msgspec.structs.replace(saved, newest=newest, read=now)
+        if offsets[0] < saved.loaded_below:
+            events = events.filter((pl.col("ts") > saved.loaded_until) | (pl.col("offset") >= saved.loaded_below))
+        saved = msgspec.structs.replace(saved, offset=batch.position)
+        name, index = self.partition
+        letters = [DeadLetter(name, index, offsets[at], reason, text, values[at]) for at, reason, text in rejected]
+        deployment = self._deployment
+        parcels = [
+            *shuffle.event_parcels(deployment.topics.own[SHUFFLE], events),
+            dead_letters.parcel(deployment.topics, letters),
+            deployment.saving(ROUTE_CHECKPOINTS, self.input.encode(), saved),
+        ]
+        await self.commit(self._writer, parcels)
+        self._saved, self._position = saved, batch.position
+        self._sent.append((newest, len(events)))
+        metrics.EVENTS.labels(self.stage, "routed").inc(len(events))
+        metrics.EVENTS.labels(self.stage, "in_history").inc(len(row) - len(events))
+        dead_letters.count(self.stage, letters)
+
+    def saw_end(self, at: int, end: int) -> None:
+        """At the clock time `at` or later, the partition ended at `end`."""
+        self._end = end
+        if len(self._ends) > 1 or (self._ends and self._ends[-1][1] == end):
+            self._ends.pop()
+        self._ends.append((at, end))
+
+    def note(self) -> InputNote:
+        while self._ends and self._ends[0][1] <= self._position:
+            self._drained = self._ends.popleft()[0]
+        lag = max(self._end - self._position, 0)
+        metrics.LAG.labels(*self.partition).set(lag)
+        return InputNote(self.input, Progress(self._saved.newest, self._saved.read, self._drained), lag)
+
+    def _is_far_ahead(self) -> bool:
+        """Shards hold every event beyond the slowest input in memory. The slowest itself is never ahead."""
+        slowest, quiet = self._saved.newest, clock() - QUIET_MS
+        for name in self._board.expected_inputs:
+            progress = self._board.inputs[name].progress if name in self._board.inputs else Progress()
+            if name != self.input and progress.drained < quiet:
+                slowest = min(slowest, progress.newest)
+        while self._sent and self._sent[0][0] <= slowest:
+            self._sent.popleft()
+        return sum(count for _, count in islice(self._sent, 1, None)) > EVENTS_AHEAD  # the first may be mostly behind

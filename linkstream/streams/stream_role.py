@@ -1,0 +1,101 @@
+"""The worker that routes inputs and updates shards."""
+
+import asyncio
+from pathlib import Path
+from typing import TypeVar
+
+from aiokafka import TopicPartition
+from kafka import TopicPartition as AdminPartition
+
+from linkstream.engine.ordering import Report
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.forgets import decode_forgets
+from linkstream.schemas.messages import MessageDecoder
+from linkstream.streams import shuffle
+from linkstream.streams.board import Note
+from linkstream.streams.clients import administrator, clock, reader
+from linkstream.streams.deployment import Deployment
+from linkstream.streams.home import remove_stale_shards
+from linkstream.streams.role import Chore, Role
+from linkstream.streams.route import Decode, RouteTask, input_name
+from linkstream.streams.task import Task, log
+from linkstream.streams.topics import FORGETS, SHUFFLE, Topic
+from linkstream.streams.update import UpdateTask
+from linkstream.streams.writer import Writer
+
+BEAT_SECONDS = 0.08  # an event waits about this much longer than `lateness`
+SHARD_NOTE_MS = 500
+TRIM_SECONDS = 15
+Kind = TypeVar("Kind", bound=Task)
+
+
+class StreamRole(Role):
+    name = "stream"
+    fetch_bytes = 2 << 20
+
+    def __init__(self, deployment: Deployment, home: Path) -> None:
+        super().__init__(deployment, home.name)
+        self._home, topics = home, deployment.topics
+        self._inputs: dict[str, tuple[Topic, Decode]] = {
+            topic.name: (topic, MessageDecoder(deployment.settings, relation).decode)
+            for relation, topic in topics.inputs.items()
+        } | {topics.own[FORGETS].name: (topics.own[FORGETS], decode_forgets)}
+        self._partitions = {name: topic.partitions for name, (topic, _) in self._inputs.items()}
+
+    def agents(self) -> dict[str, list[str]]:
+        return {"route": list(self._inputs), "update": [self.deployment.topics.own[SHUFFLE].name]}
+
+    def assign(self, partitions: list[TopicPartition]) -> None:
+        shards = [partition for topic, partition in partitions if topic not in self._inputs]
+        cache = (self.deployment.settings.cache_mb << 20) // max(len(shards), 1)
+        self.tasks = [UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache) for shard in shards]
+        for name, partition in partitions:
+            if name in self._inputs:
+                topic, decode = self._inputs[name]
+                self.tasks.append(RouteTask(self.deployment, self.board, topic, partition, decode))
+                self._partitions[name] = max(self._partitions[name], partition + 1)
+        expected = (TopicPartition(name, each) for name, count in self._partitions.items() for each in range(count))
+        self.board.expected_inputs = list(map(input_name, expected))
+
+    def unblocked(self) -> list[Task]:
+        shards = self._open(UpdateTask)
+        return [*shards] if any(shard.is_swamped for shard in shards) else self.tasks
+
+    def chores(self) -> list[Chore]:
+        return [*super().chores(), self.trim]
+
+    async def post(self) -> None:
+        """Reports need no transaction: each states only what has been committed, and follows it in the shuffle."""
+        settings, noted_at = self.deployment.settings, 0
+        async with Writer(settings, None) as writer, reader(settings) as offsets:
+            while True:
+                routes, asked_at = self._open(RouteTask), clock()
+                ends = await offsets.end_offsets([route.partition for route in routes] or [self.board.partition])
+                self.heard_at = clock()
+                for route in routes:
+                    route.saw_end(asked_at, ends[route.partition])
+                inputs = [route.note() for route in routes if route.is_open]
+                notes: list[Note] = [*inputs]
+                if asked_at - noted_at > SHARD_NOTE_MS:
+                    notes, noted_at = notes + [shard.note() for shard in self._open(UpdateTask)], asked_at
+                report = Report(self._partitions, {note.name: note.progress for note in inputs})
+                reports = shuffle.report_parcels(self.deployment.topics.own[SHUFFLE], report) if inputs else []
+                await writer.commit([*reports, self.board.posting(notes)])
+                await asyncio.sleep(BEAT_SECONDS)
+
+    async def trim(self) -> None:
+        """Delete the shuffle records that no checkpoint needs, and the folders of shards that moved away long ago."""
+        await asyncio.sleep(TRIM_SECONDS)
+        remove_stale_shards(self._home, {task.folder for task in self.tasks if isinstance(task, UpdateTask)})
+        if unneeded := {AdminPartition(*shard.partition): shard.saved.oldest for shard in self._open(UpdateTask)}:
+            await asyncio.to_thread(self._delete_records, unneeded)
+
+    def _delete_records(self, before: dict[AdminPartition, int]) -> None:
+        try:
+            with administrator(self.deployment.settings) as admin:
+                admin.delete_records(before)
+        except LinkstreamError as error:
+            log.warning("the shuffle was not trimmed: %s", error)
+
+    def _open(self, kind: type[Kind]) -> list[Kind]:
+        return [task for task in self.tasks if isinstance(task, kind) and task.is_open]

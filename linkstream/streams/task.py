@@ -1,0 +1,82 @@
+"""One unit of owned work, and its life: open, handle batches, and open afresh after any doubt."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from contextlib import AsyncExitStack
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from linkstream.state.store import DamagedStoreError
+from linkstream.streams import metrics
+from linkstream.streams.board import Note
+from linkstream.streams.clients import clock
+from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.writer import Parcel, Writer
+
+log = logging.getLogger("linkstream")
+RECOVERABLE = (KafkaError, TimeoutError, ConnectionError, DamagedStoreError)
+RETRY_SECONDS = 1
+
+
+class Task(ABC):
+    """Subclasses keep no state across `open`: it rebuilds everything from what Kafka has committed."""
+
+    stage: str
+
+    def __init__(self, name: str, partitions: list[TopicPartition]) -> None:
+        self.name, self.partitions = name, partitions
+        self.is_open = self.is_busy = False
+        self.failing_since: int | None = None
+        self.active_at = clock()  # when it last made headway while busy
+        self._interrupted = asyncio.Event()
+
+    @abstractmethod
+    async def open(self, resources: AsyncExitStack) -> None:
+        """Fence the previous owner, then find out where it got to."""
+
+    @abstractmethod
+    def wants(self) -> Positions:
+        """The partitions to fetch now, and from where."""
+
+    @abstractmethod
+    async def handle(self, batches: list[Batch]) -> None: ...
+
+    @abstractmethod
+    def note(self) -> Note: ...
+
+    async def commit(self, writer: Writer, parcels: list[Parcel]) -> dict[TopicPartition, int]:
+        with metrics.COMMIT_SECONDS.labels(self.stage).time():
+            ends = await writer.commit(parcels)
+        self.failing_since, self.active_at = None, clock()
+        return ends
+
+    async def live(self) -> None:
+        """Hold the task open until cancelled."""
+        while True:
+            self._interrupted.clear()
+            try:
+                async with AsyncExitStack() as resources:
+                    await self.open(resources)
+                    self.is_open = True
+                    await self._interrupted.wait()
+            except RECOVERABLE as error:
+                self.fail(error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def deliver(self, batches: list[Batch]) -> None:
+        try:
+            if self.is_open:
+                await self.handle(batches)
+                self.failing_since = None
+        except RECOVERABLE as error:
+            self.fail(error)
+        finally:
+            self.is_busy = False
+
+    def fail(self, error: BaseException) -> None:
+        log.warning("%s starts again from its last commit after: %r", self.name, error)
+        metrics.TASK_RESTARTS.labels(self.stage).inc()
+        self.is_open, self.failing_since = False, self.failing_since or clock()
+        self._interrupted.set()

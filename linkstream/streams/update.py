@@ -1,0 +1,178 @@
+"""The update stage: one task per shard orders its events, applies them, and commits the outcome."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from linkstream.engine.ordering import HELD, Cursor, Ordering, Release
+from linkstream.engine.shard import Shard, Step, Totals
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
+from linkstream.schemas.times import format_duration, format_time
+from linkstream.state.store import DamagedStoreError, destroy
+from linkstream.streams import dead_letters, metrics, shuffle
+from linkstream.streams.board import Board, ShardNote
+from linkstream.streams.clients import clock
+from linkstream.streams.dead_letters import DeadLetter
+from linkstream.streams.deployment import Deployment
+from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.reading import bounds
+from linkstream.streams.restore import LOCAL, local_entry, restore
+from linkstream.streams.task import Task
+from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE, SHUFFLE
+from linkstream.streams.writer import Parcel, by_key
+
+CHECKPOINT = b"\x00checkpoint"
+EVENTS_PER_COMMIT = 50_000  # a shard that is behind gathers this many first: each row is then written fewer times
+IDLE_COMMIT_MS = 10_000  # so that the shuffle can be trimmed of reports
+
+
+class Checkpoint(msgspec.Struct):
+    """Held events are not stored. A new owner reads them again from the shuffle, between the two offsets."""
+
+    oldest: int = 0
+    read_to: int = 0
+    cursor: Cursor = msgspec.field(default_factory=Cursor)
+    totals: Totals = msgspec.field(default_factory=Totals)
+
+
+class UpdateTask(Task):
+    stage = "update"
+
+    def __init__(self, deployment: Deployment, board: Board, shard: int, home: Path, owner: str, cache: int) -> None:
+        self.partition = deployment.topics.own[SHUFFLE](shard)
+        super().__init__(f"update.{shard}", [self.partition])
+        self._deployment, self._board, self._index, self._owner = deployment, board, shard, owner
+        self.folder, self._cache_bytes, self._is_damaged = home / f"shard-{shard}", cache, False
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        deployment, settings = self._deployment, self._deployment.settings
+        self._writer = await resources.enter_async_context(deployment.writer(self.name))
+        if self._is_damaged:
+            destroy(self.folder)
+            self._is_damaged = False
+        self._store = await restore(settings, deployment.topics.own[CHANGELOG], self._index, self.folder, resources)
+        (saved,) = self._store.get([CHECKPOINT])
+        self.saved = msgspec.json.decode(saved, type=Checkpoint) if saved else Checkpoint()
+        held = (await bounds(settings, self.partitions))[self.partition]
+        if self.saved.oldest < held.start or held.stop < self.saved.read_to:
+            raise LinkstreamError(
+                f"shard {self._index} needs {self.partition.topic} from offset {self.saved.oldest}, and it holds "
+                f"{held.start} to {held.stop}. Records were lost in Kafka: rebuild under a new `name`"
+            )
+        self.ordering = Ordering(self.saved.cursor, settings.lateness, deployment.schedule)
+        self._shard = Shard(
+            deployment.model, self._store, self.saved.totals, deployment.schedule, settings.dedupe_window
+        )
+        self._position, self._end, self._gathered, self._committed_at = self.saved.oldest, held.stop, 0, clock()
+        self._time = self.saved.cursor.time
+
+    @property
+    def is_swamped(self) -> bool:
+        """Whether routing more now would only lengthen this shard's queue."""
+        return self.is_open and self._gathered >= EVENTS_PER_COMMIT
+
+    def wants(self) -> Positions:
+        return {self.partition: self._position}
+
+    def fail(self, error: BaseException) -> None:
+        self._is_damaged |= isinstance(error, DamagedStoreError)
+        super().fail(error)
+
+    async def handle(self, batches: list[Batch]) -> None:
+        (batch,) = batches
+        self._take(batch)
+        is_behind = batch.position < batch.end and self._gathered < EVENTS_PER_COMMIT
+        if is_behind or batch.position < self.saved.read_to:
+            return
+        release = self.ordering.release()
+        if release or clock() - self._committed_at > IDLE_COMMIT_MS:
+            await self.apply(release or Release(HELD.to_frame(), HELD.to_frame(), self._time, self._time))
+        self._gathered = 0
+
+    def _take(self, batch: Batch) -> None:
+        packed = [record for record in batch.records if record.key == shuffle.EVENTS]
+        if again := [record for record in packed if record.offset < self.saved.read_to]:
+            self.ordering.add_again(shuffle.decode_events(again))
+        if new := packed[len(again) :]:
+            self.ordering.add(events := shuffle.decode_events(new))
+            self._gathered += len(events)
+        for record in batch.records:
+            if record.key == shuffle.REPORT:
+                self.ordering.hear(shuffle.decode_report(record))
+        self._position, self._end = batch.position, batch.end
+
+    async def apply(self, release: Release, publish: bool = True) -> None:
+        topics, shard, before = self._deployment.topics, self._shard, msgspec.structs.replace(self._shard.totals)
+        changelog, edges = topics.own[CHANGELOG], topics.own[EDGE_PROBABILITIES]
+        # 1. Compute in memory. If anything below fails, all of it is dropped.
+        step = shard.step(release, self._tombstoned_until())
+        oldest = self.ordering.oldest_position
+        saved = Checkpoint(
+            self._position if oldest is None else oldest, self._position, self.ordering.cursor, shard.totals
+        )
+        step.add([(CHECKPOINT, msgspec.json.encode(saved))])
+        letters = self._dead_letters(step, release.since)
+        parcels = [
+            Parcel(changelog(self._index), step.keys, step.values, LARGE_MESSAGE // 2),
+            dead_letters.parcel(topics, letters),
+        ]
+        if step.records and publish:
+            records = pl.concat(step.records)
+            parcels += by_key(edges.name, edges.partitions, records["src"].cast(pl.Binary).to_list(), as_json(records))
+        # 2. Commit the records, the changed rows and the checkpoint in one transaction.
+        ends = await self.commit(self._writer, parcels)
+        # 3. Only then write RocksDB, so that it never holds what Kafka has not committed.
+        step.add([(LOCAL, local_entry(changelog, ends[changelog(self._index)], clock()))])
+        self._store.write(step.keys, step.values)
+        self.saved, self._time, self._committed_at = saved, release.until, clock()
+        self._measure(release, before, letters)
+        shard.tracks.evict(self._cache_bytes)
+
+    def note(self) -> ShardNote:
+        totals, lag, size = self.saved.totals, max(self._end - self._position, 0), self._store.disk_bytes
+        metrics.LAG.labels(*self.partition).set(lag)
+        metrics.HELD.labels(self._index).set(len(self.ordering))
+        metrics.STATE_BYTES.labels(self._index).set(size)
+        metrics.EVENT_TIME.labels(self._index).set(self._time / 1000)
+        counts = (len(self.ordering), lag, totals.events, totals.late, totals.duplicates, size)
+        return ShardNote(self._index, self._owner, clock(), self._time, *counts)
+
+    def _tombstoned_until(self) -> int | None:
+        if not self._board.is_current:
+            return 0
+        return self._board.refresh.boundary if self._board.refresh else None
+
+    def _dead_letters(self, step: Step, time: int) -> list[DeadLetter]:
+        settings = self._deployment.settings
+        detail = (
+            f"expected a ts within dedupe_window ({format_duration(settings.dedupe_window)}) of the shard's time, "
+            f"{format_time(time)}. An older event cannot be told from a re-sent one"
+        )
+        return [
+            DeadLetter(
+                settings.relations[row["relation"]].topic,
+                row["partition"],
+                row["offset"],
+                "too_late",
+                detail,
+                row["raw"],
+            )
+            for row in step.too_late.iter_rows(named=True)
+        ]
+
+    def _measure(self, release: Release, before: Totals, letters: list[DeadLetter]) -> None:
+        totals = self._shard.totals
+        late = totals.late - before.late
+        metrics.EVENTS.labels(self.stage, "on_time").inc(totals.events - before.events - late)
+        metrics.EVENTS.labels(self.stage, "late").inc(late)
+        metrics.EVENTS.labels(self.stage, "duplicate").inc(totals.duplicates - before.duplicates)
+        dead_letters.count(self.stage, letters)
+        if len(release.due):
+            metrics.LATENCY.labels(self.stage).observe((clock() - release.due["read"].to_numpy().min()) / 1000)
+        for table in (self._shard.tracks.edges, self._shard.tracks.nodes):
+            metrics.CACHE_LOOKUPS.labels("hit").inc(table.lookups - table.misses)
+            metrics.CACHE_LOOKUPS.labels("miss").inc(table.misses)
+            table.lookups = table.misses = 0

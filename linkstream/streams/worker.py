@@ -1,0 +1,174 @@
+"""A Faust app that runs one role's tasks for whichever partitions its group gives it."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import faust
+import mode
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import format_duration
+from linkstream.streams import metrics
+from linkstream.streams.clients import clock, connection
+from linkstream.streams.drivers import POLL_MS, Batch, BatchApp, Positions, Source
+from linkstream.streams.role import Role
+from linkstream.streams.task import RECOVERABLE, RETRY_SECONDS, Task
+
+log = logging.getLogger("linkstream")
+SESSION_MS = 8000  # how long a killed worker's partitions go unowned
+CLOSE_SECONDS = 4  # for a batch in hand to commit
+CONCURRENT_BATCHES = 64
+SILENCE_MS = 15_000  # without an answer from Kafka, after which /healthz fails
+
+
+class Worker:
+    def __init__(self, role: Role, loop: asyncio.AbstractEventLoop) -> None:
+        self._role, self._settings = role, role.deployment.settings
+        self._lives: dict[Task, asyncio.Task] = {}
+        self._deliveries: set[asyncio.Task] = set()
+        self._asking: list[Task] = []
+        self._is_assigned = False
+        self._outcome: asyncio.Future[None] = loop.create_future()
+
+    def stop(self, error: BaseException | None = None) -> None:
+        if not self._outcome.done():
+            self._outcome.set_exception(error) if error else self._outcome.set_result(None)
+
+    async def run(self) -> None:
+        """Until `stop`, or until an error that starting a task again cannot cure."""
+        with tempfile.TemporaryDirectory() as scratch:
+            app = self._app(scratch)
+            chores = [self._spawn(self._repeat(chore)) for chore in self._role.chores()]
+            chores += [self._spawn(self._watch(app)), self._spawn(app.start())]
+            try:
+                await self._outcome
+            finally:
+                await self._close_tasks()
+                for chore in chores:
+                    chore.cancel()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(app.leave_group(), 2)
+
+    def _app(self, scratch: str) -> BatchApp:
+        app = BatchApp(
+            self._role.group,
+            broker="kafka://unused",  # `_consumer` makes the only connection
+            datadir=scratch,
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+            agent_supervisor=mode.CrashingSupervisor,
+            loop=asyncio.get_running_loop(),
+        )
+        app.source = Source(self._consumer, self._wanted, self._hand_out, self._out_of_range)
+        for stage, topics in self._role.agents().items():
+            app.agent(app.batches(*topics), name=stage, concurrency=CONCURRENT_BATCHES)(self._agent)
+        app.on_partitions_revoked.connect(self._on_revoked)
+        app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
+        return app
+
+    def _consumer(self) -> AIOKafkaConsumer:
+        return AIOKafkaConsumer(
+            **connection(self._settings),
+            group_id=self._role.group,
+            client_id=self._role.owner,
+            partition_assignment_strategy=[self._role.assignor],
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            fetch_max_wait_ms=POLL_MS,
+            max_partition_fetch_bytes=self._role.fetch_bytes,
+            consumer_timeout_ms=2,  # how long one partition's unread fetch holds up the others'
+            metadata_max_age_ms=5000,  # how soon added partitions are noticed
+            session_timeout_ms=SESSION_MS,
+            heartbeat_interval_ms=500,
+            rebalance_timeout_ms=30_000,
+            max_poll_interval_ms=2**31 - 1,  # a worker that passes it never rejoins; `_watch` takes its place
+        )
+
+    async def _agent(self, deliveries: faust.StreamT[tuple[Task, list[Batch]]]) -> None:
+        async for task, batches in deliveries:
+            self._deliveries.add(delivery := self._spawn(task.deliver(batches)))
+            await asyncio.wait([delivery])
+            self._deliveries.discard(delivery)
+            batches.clear()  # Faust keeps its last event
+
+    def _wanted(self) -> Positions:
+        self._asking = [task for task in self._role.unblocked() if task.is_open and not task.is_busy]
+        return {partition: offset for task in self._asking for partition, offset in task.wants().items()}
+
+    def _hand_out(self, batches: list[Batch]) -> Iterable[tuple[TopicPartition, object]]:
+        for task in self._asking:
+            if task.is_open and (own := [batch for batch in batches if batch.partition in task.partitions]):
+                task.is_busy, task.active_at = True, clock()
+                yield own[0].partition, (task, own)
+
+    def _out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None:
+        for task in self._asking:
+            if offsets.keys() & set(task.partitions):
+                task.fail(LookupError(f"no such offset: {offsets}"))
+
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
+        await self._close_tasks()
+
+    async def _on_assigned(self, app: BatchApp, partitions: Any, /, *_: Any, **__: Any) -> None:
+        """Restores run in the background, as the group waits for this to return."""
+        await self._close_tasks()
+        if self._outcome.done():
+            return
+        self._role.assign(sorted(TopicPartition(*partition) for partition in partitions))
+        self._lives = {task: self._spawn(task.live()) for task in self._role.tasks}
+        self._is_assigned = True
+        log.info("%s owns %d partitions", self._role.name, len(partitions))
+
+    async def _close_tasks(self) -> None:
+        lives, self._lives, self._role.tasks, self._is_assigned = self._lives, {}, [], False
+        for task in lives:
+            task.is_open = False
+        if self._deliveries:
+            await asyncio.wait(self._deliveries, timeout=CLOSE_SECONDS)
+        for work in (list(self._deliveries), list(lives.values())):
+            for each in work:
+                each.cancel()
+            await asyncio.gather(*work, return_exceptions=True)
+
+    async def _watch(self, app: BatchApp) -> None:
+        role, patience = self._role, self._settings.kafka.patience
+        while not (app.crashed or app.consumer.crashed):
+            now = clock()
+            failing = {task.name: now - task.failing_since for task in role.tasks if task.failing_since}
+            name, silence = max([("Kafka", now - role.heard_at), *failing.items()], key=lambda item: item[1])
+            is_stuck = any(task.is_busy and now - task.active_at > role.longest_step for task in role.tasks)
+            metrics.READY.labels(role.name).set(self._is_assigned and all(task.is_open for task in role.tasks))
+            metrics.HEALTHY.labels(role.name).set(silence < SILENCE_MS and not is_stuck)
+            if silence > patience:
+                raise LinkstreamError(
+                    f"{name} has not worked for {format_duration(patience)} (kafka.patience). "
+                    f"Check the brokers at {self._settings.kafka.brokers} and the warnings above"
+                )
+            await asyncio.sleep(0.2)
+        raise LinkstreamError(f"Faust stopped after: {app.crash_reason or app.consumer.crash_reason!r}")
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await chore()
+            except RECOVERABLE as error:
+                log.warning("%s starts again after: %r", chore.__name__, error)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task:
+        def finished(done: asyncio.Task) -> None:
+            if not done.cancelled() and (error := done.exception()):
+                self.stop(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(finished)
+        return task

@@ -1,0 +1,79 @@
+"""The live pipeline with no broker: real shards on real RocksDB, and lists in place of topics."""
+
+import msgspec
+import polars as pl
+
+from linkstream.engine.follower import Follower
+from linkstream.engine.ordering import HELD, Cursor, Ordering, Progress, Report
+from linkstream.engine.refresh import Graph
+from linkstream.engine.routing import by_shard
+from linkstream.engine.schedule import Schedule
+from linkstream.engine.shard import Shard, Totals
+from linkstream.schemas.records import EDGE_RECORD
+from linkstream.schemas.times import DAY, HOUR, SECOND
+from linkstream.state.store import Store
+from linkstream.state.tracks import Tracks
+
+SCHEDULE = Schedule(HOUR, 7 * DAY)
+NOW = 2_000_000_000_000
+
+
+def held(events, read=NOW, position=0):
+    """Events as route hands them on."""
+    extras = {"raw": b"raw", "receives": True, "partition": 0, "offset": 0, "read": read, "position": position}
+    return events.with_columns(pl.lit(value, HELD[name]).alias(name) for name, value in extras.items())
+
+
+class Pipeline:
+    def __init__(self, model, shards, folder, cache_bytes=1 << 30):
+        self.model, self.cache_bytes, self.clock, self.newest = model, cache_bytes, NOW, Progress()
+        self.stores = [Store(folder / str(shard)) for shard in range(shards)]
+        self.shuffles = [[] for _ in self.stores]
+        self.saved = [msgspec.json.encode((Cursor(), Totals()))] * shards
+        self.records, self.too_late = EDGE_RECORD.to_frame(), []
+        self.follower = Follower(Tracks(model.spec), shards, HOUR, HOUR)
+        self.restart()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for store in self.stores:
+            store.close()
+
+    def restart(self):
+        """Lose everything but the stores, the checkpoints and the shuffle."""
+        states = [msgspec.json.decode(saved, type=tuple[Cursor, Totals]) for saved in self.saved]
+        self.orderings = [Ordering(cursor, SECOND, SCHEDULE) for cursor, _ in states]
+        self.shards = [
+            Shard(self.model, store, totals, SCHEDULE, 7 * DAY)
+            for store, (_, totals) in zip(self.stores, states, strict=True)
+        ]
+        for ordering, shuffle in zip(self.orderings, self.shuffles, strict=True):
+            for events in shuffle:
+                ordering.add_again(events)
+
+    def send(self, events, then_silence=False):
+        self.clock += 1
+        for shard, share in by_shard(held(events, self.clock, self.clock).drop("receives"), len(self.shards)):
+            self.shuffles[shard].append(share)
+            self.orderings[shard].add(share)
+        self.newest = self.newest.merged(Progress(events["ts"].max(), self.clock, self.clock))
+        if then_silence:
+            self.clock += SECOND
+            self.newest = self.newest.merged(Progress(drained=self.clock))
+        for index, (ordering, shard) in enumerate(zip(self.orderings, self.shards, strict=True)):
+            ordering.hear(Report({"input": 1}, {"input/0": self.newest}))
+            if release := ordering.release():
+                step = shard.step(release)
+                self.stores[index].write(step.keys, step.values)
+                shard.tracks.evict(self.cache_bytes)
+                self.follower.add(index, step.keys, step.values, lambda _: NOW)
+                self.records = pl.concat([self.records, *step.records])
+                self.too_late += step.too_late.to_dicts()
+            self.saved[index] = msgspec.json.encode((ordering.cursor, shard.totals))
+
+    def last_refresh(self):
+        self.follower.target = SCHEDULE.boundary(self.newest.newest)
+        shared = self.follower.advance(NOW)
+        return Graph(self.model, self.follower.tracks, "cpu").as_of(shared.boundary)

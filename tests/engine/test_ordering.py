@@ -1,0 +1,71 @@
+import pytest
+
+from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
+from linkstream.schemas.times import HOUR, MINUTE, SECOND
+from tests.engine.harness import NOW, SCHEDULE, held
+from tests.histories import START, event, frame
+
+
+@pytest.fixture
+def ordering():
+    return Ordering(Cursor(), SECOND, SCHEDULE)
+
+
+def released(ordering, *progress):
+    """The ids of the late and of the due events, after one report per input."""
+    ordering.hear(Report({"in": len(progress)}, {f"in/{i}": each for i, each in enumerate(progress) if each}))
+    release = ordering.release()
+    return (release.late["id"].to_list(), release.due["id"].to_list()) if release else ([], [])
+
+
+def test_events_wait_until_every_input_has_passed_them(ordering):
+    ordering.add(held(frame(event(5000, id="b"), event(0, id="a"))))
+    far = Progress(START + HOUR, NOW)
+
+    assert released(ordering, far, Progress(START + 1000, NOW)) == ([], [])
+    assert released(ordering, far, Progress(START + 1001, NOW)) == ([], ["a"])
+    assert released(ordering, far, far) == ([], ["b"])
+
+
+def test_an_input_that_has_never_reported_holds_the_shard(ordering):
+    ordering.add(held(frame(event(0, id="a"))))
+
+    assert released(ordering, Progress(START + HOUR, NOW, NOW + HOUR), None) == ([], [])
+
+
+def test_a_silent_input_lets_an_event_go_lateness_after_its_read(ordering):
+    ordering.add(held(frame(event(0, id="a"))))
+    far = Progress(START + MINUTE, NOW)
+
+    assert released(ordering, far, Progress(drained=NOW + 999)) == ([], [])
+    assert released(ordering, far, Progress(drained=NOW + 1000)) == ([], ["a"])
+
+
+def test_an_event_from_the_future_makes_no_other_late(ordering):
+    ordering.add(held(frame(event(4 * MINUTE, id="ahead"), event(0, id="b")), read=START))
+    assert released(ordering, Progress(START + 4 * MINUTE, START, START + 500)) == ([], [])
+
+    ordering.add(held(frame(event(-1, id="a")), read=START + 600))
+    assert released(ordering, Progress(START + 4 * MINUTE, START, START + 2000)) == ([], ["a", "b"])
+
+
+def test_only_an_event_whose_place_has_passed_is_late(ordering):
+    quiet = Progress(START, NOW, NOW + HOUR)
+    ordering.add(held(frame(event(0, id="m"))))
+    released(ordering, quiet)
+
+    ordering.add(held(frame(event(0, id="z"), event(0, id="a"), event(-1, id="y")), position=1))
+    assert released(ordering, quiet) == (["y", "a"], ["z"])
+
+
+def test_a_steady_flow_of_ties_does_not_hold_back_the_first(ordering):
+    ordering.add(held(frame(event(0, id="m"))))
+    ordering.add(held(frame(event(0, id="a"), event(0, id="z")), read=NOW + 900, position=1))
+
+    assert released(ordering, Progress(START, NOW, NOW + 1000)) == ([], ["a", "m"])
+
+
+def test_a_shard_with_no_events_still_reaches_the_boundary(ordering):
+    released(ordering, Progress(START + 90 * MINUTE, NOW, NOW + 1000))
+
+    assert ordering.cursor.time == START + HOUR
