@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders import bins
+from linkstream.engine.signals import Signals
 from linkstream.engine.snapshot import Snapshot
 from linkstream.schemas.times import DAY, format_duration
 
 
-def counters(snapshot: Snapshot, nodes: np.ndarray) -> pl.DataFrame:
+def counters(snapshot: Snapshot, signals: Signals, nodes: np.ndarray) -> pl.DataFrame:
     """One row per live node. A name that ends in a duration is a sum that decays with that half-life."""
     layout = snapshot.local.node.layout
     spec, rows = layout.spec, snapshot.nodes.rows.take(nodes, axis=0)
@@ -33,4 +34,4 @@ def counters(snapshot: Snapshot, nodes: np.ndarray) -> pl.DataFrame:
                     )
                     decayed = (total * np.exp2(-elapsed / half_life)).astype(np.float32)
                     columns[f"{relation}_{name}_{way}_{format_duration(half_life)}"] = decayed
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns | signals.of(nodes))
