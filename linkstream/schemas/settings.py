@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import Currency, Rates, Relation, SchemaRegistry, Section, TopicName, Word
+from linkstream.schemas.service_settings import Logs, Security
 from linkstream.schemas.times import parse_duration
 
 DEFAULT_FILE = Path("linkstream.toml")
@@ -38,6 +39,7 @@ class Kafka(Section):
     brokers: str = "localhost:9092"
     patience: Period = duration("2m")
     compaction_lag: Period = duration("6h")
+    security: Security = Security()
 
 
 class Metrics(Section):
@@ -64,6 +66,7 @@ class Settings(BaseSettings):
     cache_mb: Annotated[int, Field(ge=1)] = 1024
     kafka: Kafka = Kafka()
     metrics: Metrics = Metrics()
+    logs: Logs = Logs()
     refresh: Refresh = Refresh()
     currency: Currency = "EUR"
     rates: Rates = {}
@@ -111,6 +114,13 @@ def load_settings(path: Path | None = None) -> Settings:
     except ValidationError as error:
         problems = "; ".join(_describe(problem) for problem in error.errors())
         raise LinkstreamError(f"bad settings in {path or 'the environment'}: {problems}") from None
+
+
+SettingsSource = Settings | str | Path | None
+
+
+def as_settings(source: SettingsSource) -> Settings:
+    return source if isinstance(source, Settings) else load_settings(Path(source) if source else None)
 
 
 def _describe(problem: Any) -> str:

@@ -1,16 +1,20 @@
 """Every connection to Kafka starts here."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
+from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.secrets import read_secret
+from linkstream.schemas.service_settings import Security
 from linkstream.schemas.settings import Settings
+from linkstream.streams.tls import check_handshake, tls_context
+from linkstream.streams.tokens import AsyncTokens, BlockingTokens, current_token
 
 CONNECT_SECONDS = 30
 FETCH_BYTES = 4 << 20
@@ -21,20 +25,56 @@ def clock() -> int:
 
 
 def connection(settings: Settings) -> dict[str, Any]:
-    """Arguments that aiokafka's and kafka-python's clients share."""
-    return {"bootstrap_servers": [broker.strip() for broker in settings.kafka.brokers.split(",")]}
+    """Arguments for aiokafka's clients."""
+    return _arguments(settings, AsyncTokens)
+
+
+def blocking_connection(settings: Settings) -> dict[str, Any]:
+    """Arguments for kafka-python's clients."""
+    return _arguments(settings, BlockingTokens)
+
+
+def _arguments(settings: Settings, tokens: Callable[[Security], object]) -> dict[str, Any]:
+    security = settings.kafka.security
+    arguments: dict[str, Any] = {
+        "bootstrap_servers": [broker.strip() for broker in settings.kafka.brokers.split(",")],
+        "security_protocol": security.protocol,
+        "ssl_context": tls_context(security) if security.has_tls else None,
+    }
+    if security.mechanism == "OAUTHBEARER":
+        return arguments | {"sasl_mechanism": security.mechanism, "sasl_oauth_token_provider": tokens(security)}
+    if security.mechanism:
+        return arguments | {
+            "sasl_mechanism": security.mechanism,
+            "sasl_plain_username": security.username,
+            "sasl_plain_password": read_secret(security.password, security.password_file),
+        }
+    return arguments
 
 
 @contextmanager
 def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
+    """Every command connects this way first, so this is where wrong settings are explained."""
+    brokers, security, arguments = settings.kafka.brokers, settings.kafka.security, blocking_connection(settings)
+    if security.has_tls:
+        check_handshake(arguments["bootstrap_servers"], arguments["ssl_context"])
+    if security.mechanism == "OAUTHBEARER":
+        current_token(security)
     wait = min(CONNECT_SECONDS * 1000, settings.kafka.patience)
     try:
-        with closing(KafkaAdminClient(**connection(settings), bootstrap_timeout_ms=wait)) as admin:
+        with closing(KafkaAdminClient(**arguments, bootstrap_timeout_ms=wait)) as admin:
             yield admin
+    except SaslAuthenticationFailedError as error:
+        raise LinkstreamError(
+            f"Kafka at {brokers} refused the {security.mechanism} login: {error}. "
+            "Check the mechanism and credentials under [kafka.security]"
+        ) from None
+    except AuthorizationError as error:
+        raise LinkstreamError(f"Kafka at {brokers} denied access: {error}. See the ACLs in docs/security.md") from None
     except KafkaError as error:
         raise LinkstreamError(
-            f"Kafka at {settings.kafka.brokers} did not answer as expected: {error}. "
-            "Check kafka.brokers, or start a broker with `linkstream broker`"
+            f"Kafka at {brokers} did not answer as expected over {security.protocol}: {error}. "
+            "Check kafka.brokers and [kafka.security], or start a broker with `linkstream broker`"
         ) from None
 
 

@@ -9,7 +9,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.records import DEAD_LETTERS, FEATURE_TOPICS
 from linkstream.schemas.settings import Settings
-from linkstream.streams.clients import connection
+from linkstream.streams.clients import blocking_connection
 from linkstream.streams.topics import find_topics
 
 OUTPUTS = (*FEATURE_TOPICS, DEAD_LETTERS)
@@ -22,6 +22,6 @@ def follow(settings: Settings, suffix: str, from_start: bool) -> Iterator[Consum
         raise LinkstreamError(f"expected one of the topics {', '.join(OUTPUTS)}, got {suffix!r}")
     topic, start = find_topics(settings).own[suffix], "earliest" if from_start else "latest"
     options = {"isolation_level": "read_committed", "auto_offset_reset": start}
-    with closing(KafkaConsumer(**connection(settings), **options)) as consumer:
+    with closing(KafkaConsumer(**blocking_connection(settings), **options)) as consumer:
         consumer.assign([TopicPartition(*partition) for partition in topic.all])
         yield from consumer

@@ -1,0 +1,19 @@
+"""A secret is given in a setting, usually through its variable, or in a file."""
+
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from linkstream.schemas.errors import LinkstreamError
+
+
+def read_secret(value: SecretStr | None, file: Path | None) -> str:
+    """The file's text without its line ending, or else the value, or else nothing."""
+    if file is None:
+        return value.get_secret_value() if value else ""
+    try:
+        return file.read_text("utf-8").rstrip("\r\n")
+    except OSError as error:
+        raise LinkstreamError(f"cannot read the secret in {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise LinkstreamError(f"expected UTF-8 text in the secret file {file}") from None
