@@ -138,6 +138,7 @@ class Worker:
             for each in work:
                 each.cancel()
             await asyncio.gather(*work, return_exceptions=True)
+        metrics.forget_tasks()
 
     async def _watch(self, app: BatchApp) -> None:
         role, patience = self._role, self._settings.kafka.patience

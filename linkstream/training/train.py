@@ -17,6 +17,7 @@ from linkstream.training.graph_stage import fit_graph
 from linkstream.training.history import History
 from linkstream.training.link_stage import fit_links, link_samples
 from linkstream.training.local_stage import fit_local
+from linkstream.training.reference import reference
 from linkstream.training.report import summarise
 
 HORIZONS_NEEDED = 1.25
@@ -33,7 +34,8 @@ def train(
         local = fit_local(history, rng)
         graph = fit_graph(history, Model.of(spec, local, GraphNetwork(spec, local), {}), rng)
         fit_links(graph, link_samples(history, Model.of(spec, local, graph, {}), rng))
-    return Model.of(spec, local, graph, summarise(history) | {"seed": seed})
+        bands = reference(Model.of(spec, local, graph, {}), history.events)
+    return Model.of(spec, local, graph, summarise(history) | {"seed": seed, "reference": bands})
 
 
 def read_history(events: pl.DataFrame, settings: Settings, horizon: int, until: int | None) -> History:
