@@ -117,10 +117,10 @@ class Cluster:
     def publish(self, events):
         self.command("publish", *self.files(events))
 
-    def send(self, suffix, values, partition=None, **options):
+    def send(self, suffix, values, partition=None, key=b"key", **options):
         with closing(KafkaProducer(bootstrap_servers=self.brokers, **options)) as producer:
             encoded = (json.dumps(value).encode() if isinstance(value, dict) else value for value in values)
-            sent = [producer.send(f"{self.name}.{suffix}", value, b"key", partition=partition) for value in encoded]
+            sent = [producer.send(f"{self.name}.{suffix}", value, key, partition=partition) for value in encoded]
             return [future.get(30).offset for future in sent]
 
     def admin(self):
@@ -130,6 +130,10 @@ class Cluster:
         with closing(self.admin()) as admin:
             plan = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
             admin.create_topics({f"{self.name}.{suffix}": plan}, wait_for_metadata=True)
+
+    def delete(self, suffix):
+        with closing(self.admin()) as admin:
+            admin.delete_topics([f"{self.name}.{suffix}"])
 
     def read(self, suffix):
         """Every committed record that the topic holds now."""

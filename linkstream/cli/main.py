@@ -4,7 +4,23 @@ import sys
 
 import typer
 
-from linkstream.cli import broker, features, groups, init, live, offline, simulate, train
+from linkstream.cli import (
+    backfill,
+    broker,
+    demo,
+    evaluate,
+    feast,
+    features,
+    groups,
+    init,
+    investigate,
+    live,
+    operate,
+    schemas,
+    score,
+    simulate,
+    train,
+)
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -15,17 +31,26 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
+app.command()(demo.demo)
 app.command()(init.init)
 app.command()(broker.broker)
 app.command()(simulate.simulate)
 app.command()(train.train)
+app.command()(evaluate.evaluate)
 app.command()(live.run)
 app.command()(live.publish)
 app.command()(live.tail)
-app.command()(offline.backfill)
-app.command()(offline.score)
+app.command()(operate.status)
+app.command()(operate.audit)
+app.command()(operate.forget)
+app.command()(backfill.backfill)
+app.command()(score.score)
 app.command()(features.features)
 app.command()(groups.groups)
+app.command()(schemas.schemas)
+app.command()(investigate.similar)
+app.command()(investigate.explain)
+app.add_typer(feast.app, name="feast")
 
 
 def main() -> None:

@@ -8,10 +8,9 @@ import typer
 Config = Annotated[
     Path | None, typer.Option("-c", "--config", metavar="FILE", help="Settings.", show_default="linkstream.toml")
 ]
-Inputs = Annotated[
-    list[str],
-    typer.Argument(metavar="RELATION=PATH...", help="A CSV, JSON Lines or Parquet file, or a folder of them."),
-]
+_INPUT = "A CSV, JSON Lines or Parquet file, or a folder of them."
+Inputs = Annotated[list[str], typer.Argument(metavar="RELATION=PATH...", help=_INPUT)]
+OptionalInputs = Annotated[list[str] | None, typer.Argument(metavar="[RELATION=PATH]...", help=_INPUT)]
 ModelFolder = Annotated[Path, typer.Option("-m", "--model", metavar="MODEL", help="The folder that `train` wrote.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed repeats the result.")]
 

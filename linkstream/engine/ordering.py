@@ -93,15 +93,17 @@ class Ordering:
             if (boundary := self._schedule.boundary(progress.newest)) > self.cursor.time:
                 self.cursor.boundaries.setdefault(boundary, progress.read)
 
-    def release(self) -> Release | None:
-        """Move the cursor on as far as the reports allow. None if nothing changes."""
+    def release(self, complete_until: int = 0) -> Release | None:
+        """Move on as far as the reports allow, or to a time up to which no event is missing."""
         cursor, since = self.cursor, self.cursor.time
         held = pl.concat(self._held, rechunk=True) if len(self._held) > 1 else self._held[0]
         self._held = [held]
         boundaries, read = np.array(list(cursor.boundaries.items()), np.int64).reshape(-1, 2).T
         ts = held["ts"].to_numpy()
-        ripe = self._is_ripe(ts, held["read"].to_numpy())
-        until = int(max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=0)))
+        ripe = self._is_ripe(ts, held["read"].to_numpy()) | (ts <= complete_until)
+        until = int(
+            max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=complete_until))
+        )
         passed = held.select(self._has_passed()).to_series().to_numpy() if (ts <= since).any() else ts <= since
         if until == since and not (passed | ripe).any():
             return None

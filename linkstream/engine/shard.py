@@ -9,7 +9,7 @@ import polars as pl
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
-from linkstream.engine.ordering import Release
+from linkstream.engine.ordering import HELD, Release
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.update import Updater
 from linkstream.schemas.events import FORGET, is_resent
@@ -47,9 +47,11 @@ class Step:
     """To commit together. The entries are in changelog order, and a value of None deletes."""
 
     records: list[pl.DataFrame] = field(default_factory=list)
+    applied: list[pl.DataFrame] = field(default_factory=list)  # the events behind `records`, at either end
     keys: list[bytes] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
-    too_late: pl.DataFrame = field(default_factory=pl.DataFrame)
+    too_late: pl.DataFrame = field(default_factory=HELD.to_frame)  # at either end
+    late: pl.DataFrame = field(default_factory=HELD.to_frame)
 
     def add(self, entries: Iterable[tuple[bytes, bytes | None]]) -> None:
         for key, value in entries:
@@ -89,13 +91,14 @@ class Shard:
 
     def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
         too_late = (pl.col("ts") < time - self._dedupe_window) & (pl.col("relation") != FORGET)
-        step.too_late, late = late.filter(too_late & pl.col("raw").is_not_null()), late.filter(~too_late)
+        step.too_late, late = late.filter(too_late), late.filter(~too_late)
         resent, named = late.select(is_resent()).to_series().to_numpy(writable=True), late["id"].is_not_null()
         if named.any():
             asked = identities(late.filter(named))
             resent[named.to_numpy()] |= self._seen.contains(asked)
             step.add(Seen.late(asked[~resent[named.to_numpy()]]))
-        self.totals.late += self._apply(step, self._without(late, pl.Series(resent)), time)
+        step.late = self._without(late, pl.Series(resent))
+        self.totals.late += self._apply(step, step.late, time)
 
     def _without(self, events: pl.DataFrame, resent: pl.Series) -> pl.DataFrame:
         self.totals.duplicates += events["raw"].filter(resent).count()
@@ -105,6 +108,7 @@ class Shard:
         if events.is_empty():
             return 0
         owned = np.stack([events["raw"].is_not_null().to_numpy(), events["receives"].to_numpy()], axis=1)
+        step.applied.append(events)
         step.records.append(self._updater.apply(events, owned, late_at))
         self.totals.events += len(step.records[-1])
         self.totals.forgot_at = max(self.totals.forgot_at, self.tracks.forgot_at)

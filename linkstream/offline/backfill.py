@@ -1,7 +1,11 @@
 """Every record that a live run would publish, from a history of events."""
 
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +15,23 @@ from linkstream.encoders.model import Model
 from linkstream.engine.schedule import Schedule
 from linkstream.offline.outputs import staged
 from linkstream.offline.progress import with_progress
-from linkstream.offline.replay import Replay
+from linkstream.offline.replay import EVENTS_PER_CHUNK, Replay
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.records import EDGE_PROBABILITIES, FEATURE_TOPICS, LINK_SCORES, NODE_EMBEDDINGS, with_timestamps
+from linkstream.schemas.events import digest
+from linkstream.schemas.records import (
+    EDGE_PROBABILITIES,
+    EDGE_RECORD,
+    FEATURE_TOPICS,
+    LINK_SCORES,
+    NODE_EMBEDDINGS,
+    with_timestamps,
+)
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import format_duration
 
-NODES_PER_FILE = 16_384
+NODES_PER_PART = 16_384
+UNFINISHED = ".unfinished"
+Part = tuple[str, Callable[[], pl.DataFrame]]
 
 
 def backfill(
@@ -28,43 +42,76 @@ def backfill(
     every: int | None = None,
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """Chunks of records with their topic's suffix, from events that are `in_order`."""
+    return ((topic, compute()) for topic, compute in _parts(model, events, settings, topics, every))
+
+
+def write_backfill(
+    model: Model, events: pl.DataFrame, settings: Settings, topics: Collection[str], every: int | None, folder: Path
+) -> dict[str, int]:
+    """Write `folder/<topic>/part-N.parquet`, and return the rows per topic.
+
+    The topics' folders appear only once all is written. Until then the same job goes on from its last whole part.
+    """
+    job = (model.fingerprint, digest(events), settings.refresh.every, sorted(topics), every)
+    draft = folder / UNFINISHED / hashlib.sha256(repr(job).encode()).hexdigest()[:16]
+    rows: Counter[str] = Counter()
+    for number, (topic, compute) in enumerate(_parts(model, events, settings, topics, every)):
+        path = draft / topic / f"part-{number:06}.parquet"
+        if not path.exists():
+            records = compute()
+            with staged(path) as file:
+                records.write_parquet(file)
+        rows[topic] += pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
+    for topic in rows:
+        with staged(folder / topic) as finished:
+            finished.mkdir()
+            for path in (draft / topic).glob("*.parquet"):
+                path.rename(finished / path.name)
+    shutil.rmtree(folder / UNFINISHED)
+    return rows
+
+
+def _parts(
+    model: Model, events: pl.DataFrame, settings: Settings, topics: Collection[str], every: int | None
+) -> Iterator[Part]:
+    """Each part must be computed before the next is asked for, or not at all."""
     if unknown := set(topics) - set(FEATURE_TOPICS):
         raise LinkstreamError(f"expected topics among {', '.join(FEATURE_TOPICS)}, got {', '.join(unknown)}")
     if events.is_empty():
         raise LinkstreamError("the inputs hold no events")
-    replay, predict = Replay(model, events, settings.refresh.device), EDGE_PROBABILITIES in topics
+    replay, ts = Replay(model, events, settings.refresh.device), events["ts"]
     node_topics = [topic for topic in (NODE_EMBEDDINGS, LINK_SCORES) if topic in topics]
-    trained_until = model.spec.trained_until
-    for boundary in [*(_boundaries(events, settings, every) if node_topics else []), None]:
-        if predict:
-            for records in replay.records(boundary):
-                yield EDGE_PROBABILITIES, with_timestamps(records.with_columns(in_sample=pl.col("ts") < trained_until))
-        if boundary is not None:
-            refresh = replay.as_of(boundary)
-            live = np.flatnonzero(refresh.snapshot.live)
-            for start in with_progress(range(0, max(len(live), 1), NODES_PER_FILE), "Refreshing nodes"):
-                for topic in node_topics:
-                    records = refresh.records(topic, live[start : start + NODES_PER_FILE])
-                    yield topic, with_timestamps(records.with_columns(in_sample=boundary < trained_until))
+    boundaries = _boundaries(ts[0], ts[-1], settings, every) if node_topics else []
+    cuts = sorted({*ts.gather_every(EVENTS_PER_CHUNK), *boundaries, ts[-1] + 1})
+    for start, end in with_progress(list(pairwise(cuts)), "Replaying events"):
+        if start in boundaries:
+            yield from _node_parts(replay, start, node_topics)
+        if EDGE_PROBABILITIES in topics and end > ts[0]:
+            yield EDGE_PROBABILITIES, partial(_edge_records, replay, start, end)
 
 
-def write_backfill(chunks: Iterator[tuple[str, pl.DataFrame]], folder: Path) -> dict[str, int]:
-    """Write `folder/<topic>/part-N.parquet` and return the rows per topic. Folders appear only once all is written."""
-    rows: dict[str, int] = {}
-    with ExitStack() as stack:
-        drafts: dict[str, Path] = {}
-        for part, (topic, records) in enumerate(chunks):
-            if topic not in drafts:
-                drafts[topic] = stack.enter_context(staged(folder / topic))
-                drafts[topic].mkdir()
-            records.write_parquet(drafts[topic] / f"part-{part:06}.parquet")
-            rows[topic] = rows.get(topic, 0) + len(records)
-    return rows
+def _edge_records(replay: Replay, start: int, end: int) -> pl.DataFrame:
+    replay.advance(start)
+    records = pl.concat([EDGE_RECORD.to_frame(), *replay.records(end)])
+    return with_timestamps(records.with_columns(in_sample=pl.col("ts") < replay.model.spec.trained_until))
 
 
-def _boundaries(events: pl.DataFrame, settings: Settings, every: int | None) -> list[int]:
+def _node_parts(replay: Replay, boundary: int, topics: list[str]) -> Iterator[Part]:
+    refresh = replay.as_of(boundary)
+    live = np.flatnonzero(refresh.snapshot.live)
+    live = live[np.argsort(refresh.snapshot.adjacency.node_hash[live])]  # slots depend on what was skipped
+
+    def records(topic: str, start: int) -> pl.DataFrame:
+        found = refresh.records(topic, live[start : start + NODES_PER_PART])
+        return with_timestamps(found.with_columns(in_sample=boundary < replay.model.spec.trained_until))
+
+    for start in with_progress(range(0, max(len(live), 1), NODES_PER_PART), "Refreshing nodes"):
+        yield from ((topic, partial(records, topic, start)) for topic in topics)
+
+
+def _boundaries(first: int, last: int, settings: Settings, every: int | None) -> list[int]:
     """The last refresh boundary that the events reach, after any earlier multiples of `every`."""
-    first, last = events["ts"][0], Schedule(settings.refresh.every, settings.refresh.max_age).boundary(events["ts"][-1])
+    last = Schedule(settings.refresh.every, settings.refresh.max_age).boundary(last)
     if every is None:
         return [last]
     if every <= 0 or every % settings.refresh.every:

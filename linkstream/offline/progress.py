@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.progress import track
 
 Step = TypeVar("Step")
+CONSOLE = Console(stderr=True)  # shared, so that bars can nest
 
 
 def with_progress(steps: Sequence[Step], description: str) -> Iterable[Step]:
-    console = Console(stderr=True)
-    return track(steps, description, console=console, transient=True, disable=not console.is_terminal)
+    return track(steps, description, console=CONSOLE, transient=True, disable=not CONSOLE.is_terminal)

@@ -26,3 +26,16 @@ def is_resent() -> pl.Expr:
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """The events as they are applied: sorted, and without the re-sent ones."""
     return events.sort(ORDER).filter(~is_resent())
+
+
+def merged(files: pl.DataFrame, topics: pl.DataFrame) -> pl.DataFrame:
+    """Two sources that may overlap, `in_order`. An event with no id counts as often as either source has it."""
+    copy = pl.int_range(pl.len()).over(ORDER).alias("copy")
+    named = [source.filter(pl.col("id").is_not_null()) for source in (files, topics)]
+    unnamed = pl.concat(source.filter(pl.col("id").is_null()).with_columns(copy) for source in (files, topics))
+    return in_order(pl.concat([*named, unnamed.unique().drop("copy")]))
+
+
+def digest(events: pl.DataFrame) -> str:
+    """Tells whether an interrupted job is being given the same events again."""
+    return f"{len(events)}:{events.hash_rows().sum()}"

@@ -8,15 +8,15 @@ from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.settings import Settings
-from linkstream.streams.clients import reader
-from linkstream.streams.reading import bounds
+from linkstream.streams.clients import clock, reader
+from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.writer import Parcel
 
 
 class InputNote(msgspec.Struct, tag="input"):
     name: str  # topic/partition
     progress: Progress
-    lag: int  # records
+    position: int  # the offset to read next
 
 
 class ShardNote(msgspec.Struct, tag="shard"):
@@ -25,7 +25,7 @@ class ShardNote(msgspec.Struct, tag="shard"):
     posted: int
     time: int
     held: int
-    lag: int  # shuffle records
+    position: int  # in the shuffle
     events: int
     late: int
     duplicates: int
@@ -49,7 +49,7 @@ class Board:
         self.inputs: dict[str, InputNote] = {}
         self.shards: dict[int, ShardNote] = {}
         self.refresh: RefreshNote | None = None
-        self.is_current = False
+        self.is_current, self.made_at = False, clock()
         self.expected_inputs: list[str] = []  # those that have not posted yet included
 
     def posting(self, notes: list[Note]) -> Parcel:
@@ -64,6 +64,12 @@ class Board:
                 self.shards[note.name] = note
             case RefreshNote():
                 self.refresh = note
+
+    async def look(self, settings: Settings) -> "Board":
+        """Read the board once."""
+        for value in (await latest_values(settings, self.partition)).values():
+            self.read(value)
+        return self
 
     async def follow(self, settings: Settings) -> None:
         offsets = (await bounds(settings, [self.partition]))[self.partition]

@@ -1,5 +1,6 @@
 """Every connection to Kafka starts here."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
@@ -7,14 +8,15 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 from kafka import KafkaAdminClient
-from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
+from kafka.errors import AuthorizationError, KafkaError
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.secrets import read_secret
 from linkstream.schemas.service_settings import Security
 from linkstream.schemas.settings import Settings
-from linkstream.streams.tls import check_handshake, tls_context
-from linkstream.streams.tokens import AsyncTokens, BlockingTokens, current_token
+from linkstream.streams.access import check_access
+from linkstream.streams.tls import tls_context
+from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 
 CONNECT_SECONDS = 30
 FETCH_BYTES = 4 << 20
@@ -55,20 +57,13 @@ def _arguments(settings: Settings, tokens: Callable[[Security], object]) -> dict
 @contextmanager
 def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
     """Every command connects this way first, so this is where wrong settings are explained."""
-    brokers, security, arguments = settings.kafka.brokers, settings.kafka.security, blocking_connection(settings)
-    if security.has_tls:
-        check_handshake(arguments["bootstrap_servers"], arguments["ssl_context"])
-    if security.mechanism == "OAUTHBEARER":
-        current_token(security)
+    brokers, security = settings.kafka.brokers, settings.kafka.security
+    if security.protocol != "PLAINTEXT":
+        check_access(security, **connection(settings))
     wait = min(CONNECT_SECONDS * 1000, settings.kafka.patience)
     try:
-        with closing(KafkaAdminClient(**arguments, bootstrap_timeout_ms=wait)) as admin:
+        with closing(KafkaAdminClient(**blocking_connection(settings), bootstrap_timeout_ms=wait)) as admin:
             yield admin
-    except SaslAuthenticationFailedError as error:
-        raise LinkstreamError(
-            f"Kafka at {brokers} refused the {security.mechanism} login: {error}. "
-            "Check the mechanism and credentials under [kafka.security]"
-        ) from None
     except AuthorizationError as error:
         raise LinkstreamError(f"Kafka at {brokers} denied access: {error}. See the ACLs in docs/security.md") from None
     except KafkaError as error:
@@ -90,6 +85,7 @@ async def reader(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaCo
     consumer = AIOKafkaConsumer(**connection(settings), **defaults | options)
     try:
         await consumer.start()
+        await asyncio.sleep(0)  # stopped before its tasks have begun, aiokafka raises CancelledError
         yield consumer
     finally:
         await consumer.stop()

@@ -1,34 +1,25 @@
 """One `name` on one cluster, and the check that a worker belongs to it."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
 
 import msgspec
 
 from linkstream.encoders.model import Model
 from linkstream.engine.schedule import Schedule
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.output import RecordEncoder
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import format_duration
-from linkstream.streams.reading import bounds, latest_values
+from linkstream.streams.checkpoints import LOAD, STAMP, STAMPS, Load, Saved, Stamp, saved
+from linkstream.streams.forgetting import inherited
+from linkstream.streams.model_metrics import ModelMetrics
+from linkstream.streams.reading import bounds
 from linkstream.streams.topics import CHANGELOG, CHECKPOINTS, FORGETS, SHUFFLE, Topics, ensure_topics
 from linkstream.streams.writer import Parcel, Writer
 
 STATE_FORMAT = 1
-# Partitions of the checkpoints topic. They are apart so that one stage's open transaction never holds up another.
-STAMPS, ROUTE_CHECKPOINTS, REFRESH_CHECKPOINTS = range(3)
-STAMP = b"deployment"
 UPGRADE = "Go back to it, or build a deployment under a new `name` (see Changing the model in docs/operations.md)"
-Saved = TypeVar("Saved")
-
-
-class Stamp(msgspec.Struct):
-    """What a deployment's state was built with."""
-
-    format: int
-    model: str
-    every: int
-    topic_ids: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -36,17 +27,28 @@ class Deployment:
     settings: Settings
     model: Model
     topics: Topics
+    encoder: RecordEncoder
 
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.settings.refresh.every, self.settings.refresh.max_age)
 
+    @cached_property
+    def model_metrics(self) -> ModelMetrics:
+        return ModelMetrics(self.model)
+
     def writer(self, task: str) -> Writer:
         return Writer(self.settings, f"{self.settings.name}.{task}")
 
     async def saved(self, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
-        value = (await latest_values(self.settings, self.topics.own[CHECKPOINTS](partition))).get(key)
-        return msgspec.json.decode(value, type=kind) if value else None
+        return await saved(self.settings, self.topics.own[CHECKPOINTS], partition, key, kind)
+
+    async def refuse_unfinished_load(self) -> None:
+        if (load := await self.saved(STAMPS, LOAD, Load)) and not load.is_finished:
+            raise LinkstreamError(
+                f"a history is only partly loaded into {self.settings.name!r}. Let `backfill --load` finish, "
+                "or run it again with the same files"
+            )
 
     def saving(self, partition: int, key: bytes, checkpoint: object) -> Parcel:
         return Parcel(self.topics.own[CHECKPOINTS](partition), [key], [msgspec.json.encode(checkpoint)])
@@ -54,15 +56,18 @@ class Deployment:
 
 async def join(settings: Settings, model: Model) -> Deployment:
     """Create what is missing, and refuse a model or settings that the existing state was not built with."""
-    deployment = Deployment(settings, model, ensure_topics(settings, list(model.spec.relations)))
+    encoder = RecordEncoder(settings)
+    deployment = Deployment(settings, model, ensure_topics(settings, list(model.spec.relations)), encoder)
     own = deployment.topics.own
     ids = {own[suffix].name: own[suffix].id for suffix in (SHUFFLE, CHANGELOG, FORGETS)}
-    ours = Stamp(STATE_FORMAT, model.fingerprint, settings.refresh.every, ids)
+    inputs = [topic.id for topic in deployment.topics.inputs.values()]
+    ours = Stamp(STATE_FORMAT, model.fingerprint, settings.refresh.every, ids, inputs)
     used = any(offsets.stop for offsets in (await bounds(settings, own[SHUFFLE].all + own[CHANGELOG].all)).values())
     if (found := await deployment.saved(STAMPS, STAMP, Stamp)) is None:
         if used:
             raise LinkstreamError(_lost(own[CHECKPOINTS].name))
         async with Writer(settings, None) as writer:
+            await writer.commit([await inherited(settings, own[FORGETS])])
             await writer.commit([deployment.saving(STAMPS, STAMP, ours)])
         found = await deployment.saved(STAMPS, STAMP, Stamp) or ours
     _compare(settings.name, found, ours)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from typing import Any
 
 from aiokafka import TopicPartition
 
@@ -38,8 +39,15 @@ async def read_range(settings: Settings, partition: TopicPartition, offsets: ran
             yield Batch(partition, records, min(position, offsets.stop), offsets.stop)
 
 
+async def all_records(settings: Settings, partitions: list[TopicPartition]) -> list[Any]:
+    return [
+        record
+        for partition, offsets in (await bounds(settings, partitions)).items()
+        async for batch in read_range(settings, partition, offsets)
+        for record in batch.records
+    ]
+
+
 async def latest_values(settings: Settings, partition: TopicPartition) -> dict[bytes, bytes]:
     """The current value of each key in a small compacted partition."""
-    offsets = (await bounds(settings, [partition]))[partition]
-    batches = read_range(settings, partition, offsets)
-    return {record.key: record.value async for batch in batches for record in batch.records}
+    return {record.key: record.value for record in await all_records(settings, [partition])}

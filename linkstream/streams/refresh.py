@@ -4,33 +4,26 @@ import asyncio
 from contextlib import AsyncExitStack
 from operator import attrgetter
 
-import msgspec
 import numpy as np
 import torch
 
 from linkstream.engine.follower import Follower
 from linkstream.engine.refresh import Graph, Refresh, choose_device
-from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS, as_json
+from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.state.tracks import Tracks
 from linkstream.streams import metrics
 from linkstream.streams.board import Board, RefreshNote
+from linkstream.streams.checkpoints import REFRESH, REFRESH_CHECKPOINTS, RefreshCheckpoint
 from linkstream.streams.clients import clock
-from linkstream.streams.deployment import REFRESH_CHECKPOINTS, Deployment
+from linkstream.streams.deployment import Deployment
 from linkstream.streams.drivers import Batch, Positions
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task
 from linkstream.streams.topics import CHANGELOG
 from linkstream.streams.writer import Parcel, by_key
 
-KEY = b"refresh"
 NODES_PER_COMMIT = 4096
 LONGEST_SKIP_MS = 60_000  # of the clock: after this a refresh is published even if the shards are further on
-
-
-class RefreshCheckpoint(msgspec.Struct):
-    whole: int = 0  # the last boundary published in whole
-    begun: int = 0  # a later one published in part,
-    after_key: bytes = b""  # up to this node
 
 
 class RefreshTask(Task):
@@ -44,7 +37,7 @@ class RefreshTask(Task):
     async def open(self, resources: AsyncExitStack) -> None:
         deployment, settings = self._deployment, self._deployment.settings
         self._writer = await resources.enter_async_context(deployment.writer(self.name))
-        self._saved = await deployment.saved(REFRESH_CHECKPOINTS, KEY, RefreshCheckpoint) or RefreshCheckpoint()
+        self._saved = await deployment.saved(REFRESH_CHECKPOINTS, REFRESH, RefreshCheckpoint) or RefreshCheckpoint()
         self._graph = Graph(deployment.model, Tracks(deployment.model.spec), self._device)
         target = max(self._saved.whole + settings.refresh.every, self._saved.begun)
         self._follower = Follower(self._graph.tracks, settings.shards, settings.refresh.every, target)
@@ -92,7 +85,7 @@ class RefreshTask(Task):
             saved = RefreshCheckpoint(boundary)
             if start + NODES_PER_COMMIT < len(due):
                 saved = RefreshCheckpoint(self._saved.whole, boundary, refresh.snapshot.nodes.keys[nodes[-1]])
-            await self.commit(self._writer, [*parcels, self._deployment.saving(REFRESH_CHECKPOINTS, KEY, saved)])
+            await self.commit(self._writer, [*parcels, self._deployment.saving(REFRESH_CHECKPOINTS, REFRESH, saved)])
             self._saved, live = saved, refresh.snapshot.live[nodes].sum()
             metrics.REFRESHED_NODES.labels("published").inc(live)
             metrics.REFRESHED_NODES.labels("tombstoned").inc(len(nodes) - live)
@@ -113,7 +106,6 @@ class RefreshTask(Task):
         parcels: list[Parcel] = []
         for suffix in (NODE_EMBEDDINGS, LINK_SCORES):
             topic = self._deployment.topics.own[suffix]
-            parcels += by_key(
-                topic.name, topic.partitions, keys, [*as_json(refresh.records(suffix, live)), *[None] * len(gone)]
-            )
+            values = self._deployment.encoder.encode(suffix, refresh.records(suffix, live))
+            parcels += by_key(topic.name, topic.partitions, keys, [*values, *[None] * len(gone)])
         return parcels

@@ -1,46 +1,27 @@
 """The route stage: one task per input partition decodes its records and sends them to their shards."""
 
 from collections import deque
-from collections.abc import Callable
 from contextlib import AsyncExitStack
-from itertools import islice
 from operator import attrgetter
 
 import msgspec
 import numpy as np
 import polars as pl
-from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.rules import Rejected
 from linkstream.streams import dead_letters, metrics, shuffle
 from linkstream.streams.board import Board, InputNote
+from linkstream.streams.checkpoints import ROUTE_CHECKPOINTS, RouteCheckpoint
 from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
-from linkstream.streams.deployment import ROUTE_CHECKPOINTS, Deployment
+from linkstream.streams.deployment import Deployment
 from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.inputs import Decode, input_name
+from linkstream.streams.pacing import Pacer
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task
 from linkstream.streams.topics import SHUFFLE, Topic
-
-Decode = Callable[[list[bytes | None], int], tuple[pl.DataFrame, list[Rejected]]]
-EVENTS_AHEAD = 20_000  # of the slowest input, beyond which a task pauses
-QUIET_MS = 2000  # an input drained this recently is waiting for events, not behind
-
-
-class RouteCheckpoint(msgspec.Struct):
-    topic_id: str
-    offset: int | None  # None before the first read
-    newest: int = 0
-    read: int = 0
-    # A loaded history already holds the events up to this time that lie below this offset.
-    loaded_until: int = 0
-    loaded_below: int = 0
-
-
-def input_name(partition: TopicPartition) -> str:
-    return f"{partition.topic}/{partition.partition}"
 
 
 class RouteTask(Task):
@@ -66,10 +47,10 @@ class RouteTask(Task):
             )
         self._saved, self._drained, self._end = saved, 0, held.stop
         self._ends: deque[tuple[int, int]] = deque()  # a clock time, and the partition's end then
-        self._sent: deque[tuple[int, int]] = deque()  # per commit: its newest `ts` and its number of events
+        self._pacer = Pacer(self._board, self.input)
 
     def wants(self) -> Positions:
-        return {} if self._is_far_ahead() else {self.partition: self._position}
+        return {} if self._pacer.is_far_ahead() else {self.partition: self._position}
 
     async def handle(self, batches: list[Batch]) -> None:
         (batch,), now, saved = batches, clock(), self._saved
@@ -100,7 +81,7 @@ class RouteTask(Task):
         ]
         await self.commit(self._writer, parcels)
         self._saved, self._position = saved, batch.position
-        self._sent.append((newest, len(events)))
+        self._pacer.sent(saved.newest, len(events))
         metrics.EVENTS.labels(self.stage, "routed").inc(len(events))
         metrics.EVENTS.labels(self.stage, "in_history").inc(len(row) - len(events))
         dead_letters.count(self.stage, letters)
@@ -115,17 +96,5 @@ class RouteTask(Task):
     def note(self) -> InputNote:
         while self._ends and self._ends[0][1] <= self._position:
             self._drained = self._ends.popleft()[0]
-        lag = max(self._end - self._position, 0)
-        metrics.LAG.labels(*self.partition).set(lag)
-        return InputNote(self.input, Progress(self._saved.newest, self._saved.read, self._drained), lag)
-
-    def _is_far_ahead(self) -> bool:
-        """Shards hold every event beyond the slowest input in memory. The slowest itself is never ahead."""
-        slowest, quiet = self._saved.newest, clock() - QUIET_MS
-        for name in self._board.expected_inputs:
-            progress = self._board.inputs[name].progress if name in self._board.inputs else Progress()
-            if name != self.input and progress.drained < quiet:
-                slowest = min(slowest, progress.newest)
-        while self._sent and self._sent[0][0] <= slowest:
-            self._sent.popleft()
-        return sum(count for _, count in islice(self._sent, 1, None)) > EVENTS_AHEAD  # the first may be mostly behind
+        metrics.LAG.labels(*self.partition).set(max(self._end - self._position, 0))
+        return InputNote(self.input, Progress(self._saved.newest, self._saved.read, self._drained), self._position)

@@ -107,9 +107,10 @@ def _work(settings: Settings, folder: Path, name: str, children: list[RefreshPro
     from linkstream.streams.worker import Worker
 
     model, loop = Model.load(folder), asyncio.new_event_loop()
-    metrics.MODEL.labels(name, model.fingerprint).set(1)
+    metrics.begin(name, model.fingerprint, settings.refresh.every)
     asyncio.set_event_loop(loop)
     deployment = loop.run_until_complete(join(settings, model))
+    loop.run_until_complete(deployment.refuse_unfinished_load())
     with ExitStack() as stack:
         if name == "stream":
             import torch
@@ -117,6 +118,7 @@ def _work(settings: Settings, folder: Path, name: str, children: list[RefreshPro
             from linkstream.streams.home import claimed_home
             from linkstream.streams.stream_role import StreamRole
 
+            metrics.REGISTRY.register(deployment.model_metrics)
             torch.set_num_threads(1)  # batches are too small to gain from more, and waiting threads spin
             worker = Worker(StreamRole(deployment, stack.enter_context(claimed_home(settings))), loop)
         else:
@@ -132,7 +134,7 @@ def _work(settings: Settings, folder: Path, name: str, children: list[RefreshPro
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop)
         for child in children:
-            loop.add_reader(child.process.sentinel, lambda child=child: worker.stop(child.failure()))
+            loop.add_reader(child.process.sentinel, lambda ended: worker.stop(ended.failure()), child)
         gc.freeze()
         gc.set_threshold(200_000)  # a batch makes many objects, and hardly any cycles
         loop.run_until_complete(worker.run())

@@ -9,17 +9,16 @@ from kafka import TopicPartition as AdminPartition
 
 from linkstream.engine.ordering import Report
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.forgets import decode_forgets
-from linkstream.schemas.messages import MessageDecoder
 from linkstream.streams import shuffle
 from linkstream.streams.board import Note
 from linkstream.streams.clients import administrator, clock, reader
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.home import remove_stale_shards
+from linkstream.streams.inputs import decoders, input_name
 from linkstream.streams.role import Chore, Role
-from linkstream.streams.route import Decode, RouteTask, input_name
+from linkstream.streams.route import RouteTask
 from linkstream.streams.task import Task, log
-from linkstream.streams.topics import FORGETS, SHUFFLE, Topic
+from linkstream.streams.topics import FORGETS, SHUFFLE
 from linkstream.streams.update import UpdateTask
 from linkstream.streams.writer import Writer
 
@@ -36,10 +35,8 @@ class StreamRole(Role):
     def __init__(self, deployment: Deployment, home: Path) -> None:
         super().__init__(deployment, home.name)
         self._home, topics = home, deployment.topics
-        self._inputs: dict[str, tuple[Topic, Decode]] = {
-            topic.name: (topic, MessageDecoder(deployment.settings, relation).decode)
-            for relation, topic in topics.inputs.items()
-        } | {topics.own[FORGETS].name: (topics.own[FORGETS], decode_forgets)}
+        sources = decoders(deployment.settings, topics.inputs, [topics.own[FORGETS]])
+        self._inputs = {topic.name: (topic, decode) for topic, decode in sources.items()}
         self._partitions = {name: topic.partitions for name, (topic, _) in self._inputs.items()}
 
     def agents(self) -> dict[str, list[str]]:

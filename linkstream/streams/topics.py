@@ -14,7 +14,8 @@ from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, HOUR
 from linkstream.streams.clients import administrator
 
-SHUFFLE, CHANGELOG, CHECKPOINTS, PROGRESS, FORGETS = "shuffle", "changelog", "checkpoints", "progress", "forget"
+SHUFFLE, CHANGELOG, CHECKPOINTS, PROGRESS = "shuffle", "changelog", "checkpoints", "progress"
+FORGETS, LATE_EVENTS = "forget", "late-events"
 LARGE_MESSAGE = 8 << 20
 TOMBSTONE_RETENTION = DAY
 
@@ -65,6 +66,7 @@ def _plans(settings: Settings) -> dict[str, Plan]:
         CHANGELOG: Plan(shards, compact | appended, large | lagged, cleaned, is_fixed=True),
         CHECKPOINTS: Plan(3, compact, preferred=small, is_fixed=True),
         PROGRESS: Plan(1, compact, preferred=small, is_fixed=True),
+        LATE_EVENTS: Plan(1, {"cleanup.policy": "delete"}, preferred={"retention.ms": 365 * DAY}),
         FORGETS: Plan(1, kept, is_fixed=True),
     }
 
@@ -89,10 +91,14 @@ def ensure_topics(settings: Settings, relations: list[str]) -> Topics:
     return Topics(own, ensure_inputs(settings, relations))
 
 
+def all_topics(settings: Settings) -> dict[str, Topic]:
+    with administrator(settings) as admin:
+        return _describe(admin, admin.list_topics())
+
+
 def find_topics(settings: Settings) -> Topics:
     """The topics of a deployment that has already run, and the inputs that exist."""
-    with administrator(settings) as admin:
-        topics = _describe(admin, admin.list_topics())
+    topics = all_topics(settings)
     names = {suffix: f"{settings.name}.{suffix}" for suffix in _plans(settings)}
     if missing := [name for name in names.values() if name not in topics]:
         raise LinkstreamError(f"{settings.kafka.brokers} has no topic {missing[0]}. Check `name`, or start `run` first")

@@ -13,15 +13,16 @@ from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
 from linkstream.schemas.times import format_duration, format_time
 from linkstream.state.store import DamagedStoreError, destroy
 from linkstream.streams import dead_letters, metrics, shuffle
-from linkstream.streams.board import Board, ShardNote
+from linkstream.streams.board import Board, RefreshNote, ShardNote
 from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.model_metrics import ShardWatch
 from linkstream.streams.reading import bounds
 from linkstream.streams.restore import LOCAL, local_entry, restore
 from linkstream.streams.task import Task
-from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE, SHUFFLE
+from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE, LATE_EVENTS, SHUFFLE
 from linkstream.streams.writer import Parcel, by_key
 
 CHECKPOINT = b"\x00checkpoint"
@@ -68,6 +69,7 @@ class UpdateTask(Task):
         )
         self._position, self._end, self._gathered, self._committed_at = self.saved.oldest, held.stop, 0, clock()
         self._time = self.saved.cursor.time
+        self._watch = ShardWatch(deployment.model_metrics, self._store)
 
     @property
     def is_swamped(self) -> bool:
@@ -109,6 +111,7 @@ class UpdateTask(Task):
         changelog, edges = topics.own[CHANGELOG], topics.own[EDGE_PROBABILITIES]
         # 1. Compute in memory. If anything below fails, all of it is dropped.
         step = shard.step(release, self._tombstoned_until())
+        self._watch.before_commit(step, release.until)
         oldest = self.ordering.oldest_position
         saved = Checkpoint(
             self._position if oldest is None else oldest, self._position, self.ordering.cursor, shard.totals
@@ -119,9 +122,13 @@ class UpdateTask(Task):
             Parcel(changelog(self._index), step.keys, step.values, LARGE_MESSAGE // 2),
             dead_letters.parcel(topics, letters),
         ]
+        if len(release.late):
+            notes = as_json(pl.concat([step.late, step.too_late]).select("ts", "relation", "src", "dst"))
+            parcels.append(Parcel(topics.own[LATE_EVENTS](0), [None] * len(notes), notes))
         if step.records and publish:
             records = pl.concat(step.records)
-            parcels += by_key(edges.name, edges.partitions, records["src"].cast(pl.Binary).to_list(), as_json(records))
+            values = self._deployment.encoder.encode(EDGE_PROBABILITIES, records)
+            parcels += by_key(edges.name, edges.partitions, records["src"].cast(pl.Binary).to_list(), values)
         # 2. Commit the records, the changed rows and the checkpoint in one transaction.
         ends = await self.commit(self._writer, parcels)
         # 3. Only then write RocksDB, so that it never holds what Kafka has not committed.
@@ -129,15 +136,17 @@ class UpdateTask(Task):
         self._store.write(step.keys, step.values)
         self.saved, self._time, self._committed_at = saved, release.until, clock()
         self._measure(release, before, letters)
+        self._watch.after_commit()
         shard.tracks.evict(self._cache_bytes)
 
     def note(self) -> ShardNote:
-        totals, lag, size = self.saved.totals, max(self._end - self._position, 0), self._store.disk_bytes
-        metrics.LAG.labels(*self.partition).set(lag)
+        totals, size = self.saved.totals, self._store.disk_bytes
+        metrics.LAG.labels(*self.partition).set(max(self._end - self._position, 0))
         metrics.HELD.labels(self._index).set(len(self.ordering))
         metrics.STATE_BYTES.labels(self._index).set(size)
-        metrics.EVENT_TIME.labels(self._index).set(self._time / 1000)
-        counts = (len(self.ordering), lag, totals.events, totals.late, totals.duplicates, size)
+        refresh = self._board.refresh or RefreshNote("", self._board.made_at, 0)
+        metrics.shard_times(self._index, clock(), self._time, refresh.boundary, refresh.posted)
+        counts = (len(self.ordering), self._position, totals.events, totals.late, totals.duplicates, size)
         return ShardNote(self._index, self._owner, clock(), self._time, *counts)
 
     def _tombstoned_until(self) -> int | None:
@@ -160,7 +169,7 @@ class UpdateTask(Task):
                 detail,
                 row["raw"],
             )
-            for row in step.too_late.iter_rows(named=True)
+            for row in step.too_late.drop_nulls("raw").iter_rows(named=True)
         ]
 
     def _measure(self, release: Release, before: Totals, letters: list[DeadLetter]) -> None:

@@ -70,7 +70,7 @@ class Pipeline:
                 shard.tracks.evict(self.cache_bytes)
                 self.follower.add(index, step.keys, step.values, lambda _: NOW)
                 self.records = pl.concat([self.records, *step.records])
-                self.too_late += step.too_late.to_dicts()
+                self.too_late += step.too_late.drop_nulls("raw").to_dicts()
             self.saved[index] = msgspec.json.encode((ordering.cursor, shard.totals))
 
     def last_refresh(self):

@@ -1,0 +1,93 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linkstream.cli.options import Config, ModelFolder, OptionalInputs, output
+from linkstream.schemas.errors import LinkstreamError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from linkstream.schemas.settings import Settings
+
+
+def backfill(
+    model: ModelFolder,
+    inputs: OptionalInputs = None,
+    folder: Annotated[Path | None, output("DIR", "Gets one folder of Parquet files per topic.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="edge-probabilities, node-embeddings or link-scores. May be repeated."),
+    ] = None,
+    every: Annotated[str | None, typer.Option(metavar="30d", help="Also write node records this often.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Start from nothing at this time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only the events before this time.")] = None,
+    from_topics: Annotated[bool, typer.Option("--from-topics", help="Also read the input topics.")] = False,
+    forgets: Annotated[
+        bool, typer.Option("--forgets", help="Honour `forget`. Implied wherever Kafka is used.")
+    ] = False,
+    load: Annotated[bool, typer.Option("--load", help="Put the state into Kafka, for `run` to go on from.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Load, and publish every edge record too.")] = False,
+    config: Config = None,
+) -> None:
+    """Compute from history the records that a live run would publish. If interrupted, run it again to go on."""
+    load |= publish
+    if not (inputs or from_topics):
+        raise LinkstreamError("expected inputs as RELATION=PATH, or --from-topics")
+    if not (folder or load):
+        raise LinkstreamError("expected -o DIR, --load or --publish")
+
+    from linkstream.encoders.model import Model
+    from linkstream.offline.backfill import write_backfill
+    from linkstream.offline.replay import check_relations
+    from linkstream.schemas.events import FORGET
+    from linkstream.schemas.records import FEATURE_TOPICS
+    from linkstream.schemas.settings import load_settings
+    from linkstream.schemas.times import parse_duration
+
+    settings, loaded = load_settings(config), Model.load(model)
+    topics = [topic.removeprefix(f"{settings.name}.") for topic in only or FEATURE_TOPICS]
+    period = parse_duration(every) if every else None
+    relations = list(loaded.spec.relations) if from_topics else [] if forgets or load else None
+    events = _events(settings, inputs, relations, since, until)
+    check_relations(loaded.spec, events)
+    if (events["relation"] == FORGET).all():
+        raise LinkstreamError("the inputs hold no events" + (" in that range of time" if since or until else ""))
+    if folder:
+        for topic, rows in write_backfill(loaded, events, settings, topics, period, folder).items():
+            print(f"{folder / topic}: {rows:,} records")
+    if load:
+        import asyncio
+
+        from linkstream.offline.progress import with_progress
+        from linkstream.schemas.times import format_time
+        from linkstream.streams import loading
+
+        history = events.filter(events["relation"] != FORGET)  # the load reads those from its own topic
+        done = asyncio.run(loading.load(settings, loaded, history, publish, with_progress))
+        print(f"{settings.name}: loaded up to {format_time(done.until)}. `linkstream run` goes on from there.")
+
+
+def _events(
+    settings: "Settings", inputs: list[str] | None, relations: list[str] | None, since: str | None, until: str | None
+) -> "pl.DataFrame":
+    """From files and, unless `relations` is None, from the forget topics and those relations' topics."""
+    import polars as pl
+
+    from linkstream.schemas.events import EVENT, in_order, merged
+    from linkstream.schemas.files import read_events
+    from linkstream.schemas.times import parse_time
+
+    in_range = pl.col("ts").is_between(parse_time(since) if since else 0, parse_time(until) if until else 2**62, "left")
+    files = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
+    if relations is None:
+        return in_order(files)
+    import asyncio
+
+    from linkstream.streams.history import topic_events
+
+    events, invalid = asyncio.run(topic_events(settings, relations, in_range))
+    if invalid:
+        print(f"Left out {invalid:,} records that `run` would make dead letters.")
+    return merged(files, events)

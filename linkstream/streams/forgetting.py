@@ -1,0 +1,50 @@
+"""Forget events. They hold for every deployment that reads the same inputs, so an upgrade brings no node back."""
+
+import msgspec
+
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.forgets import Forget
+from linkstream.schemas.settings import Settings
+from linkstream.streams.board import Board
+from linkstream.streams.checkpoints import STAMP, STAMPS, Stamp, saved
+from linkstream.streams.inputs import decoders, input_bounds, read_inputs
+from linkstream.streams.reading import all_records
+from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, Topic, all_topics, find_topics
+from linkstream.streams.writer import Parcel, Writer
+
+LAST_RECORDS = 1000  # of each input partition, among which its newest event is looked for
+
+
+async def forget_topics(settings: Settings) -> list[Topic]:
+    """Those of this deployment and of the others that share an input with it."""
+    topics, found = all_topics(settings), []
+    inputs = {topics[relation.topic].id for relation in settings.relations.values() if relation.topic in topics}
+    for name in [topic.removesuffix(f".{FORGETS}") for topic in topics if topic.endswith(f".{FORGETS}")]:
+        checkpoints = topics.get(f"{name}.{CHECKPOINTS}")
+        stamp = await saved(settings, checkpoints, STAMPS, STAMP, Stamp) if checkpoints else None
+        if name == settings.name or (stamp and inputs.intersection(stamp.input_ids)):
+            found.append(topics[f"{name}.{FORGETS}"])
+    return found
+
+
+async def inherited(settings: Settings, own: Topic) -> Parcel:
+    """The other deployments' forgets, for a new one."""
+    others = [topic(0) for topic in await forget_topics(settings) if topic != own]
+    values = list(dict.fromkeys(record.value for record in await all_records(settings, others))) if others else []
+    return Parcel(own(0), [None] * len(values), values)
+
+
+async def forget(settings: Settings, node_type: str, nodes: list[str]) -> int:
+    """Returns the forget's time: just after the newest event, not the clock, which may be years ahead of a replay."""
+    types = sorted({kind for relation in settings.relations.values() for kind in (relation.src, relation.dst)})
+    if node_type not in types:
+        raise LinkstreamError(f"expected one of the node types {', '.join(types)}, got {node_type!r}")
+    topics = find_topics(settings)
+    tails = {tp: held[-LAST_RECORDS:] for tp, held in (await input_bounds(settings, topics.inputs.values())).items()}
+    events, _ = await read_inputs(settings, decoders(settings, topics.inputs, []), tails)
+    board = await Board(topics.own[PROGRESS](0)).look(settings)
+    ts = 1 + max([0, *events["ts"], *(note.progress.newest for note in board.inputs.values())])
+    values = [msgspec.json.encode(Forget(ts, node_type, node)) for node in nodes]
+    async with Writer(settings, None) as writer:
+        await writer.commit(Parcel(topic(0), [None] * len(values), values) for topic in await forget_topics(settings))
+    return ts

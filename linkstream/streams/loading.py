@@ -1,0 +1,96 @@
+"""Puts the state of a history into a new deployment, so that `run` goes on from there."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from linkstream.encoders.model import Model
+from linkstream.engine.ordering import HELD
+from linkstream.engine.routing import by_shard
+from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import EVENT, digest, merged
+from linkstream.schemas.settings import Settings
+from linkstream.streams.board import Board
+from linkstream.streams.checkpoints import LOAD, ROUTE_CHECKPOINTS, STAMPS, Load, RouteCheckpoint
+from linkstream.streams.clients import clock
+from linkstream.streams.deployment import Deployment, join
+from linkstream.streams.inputs import decoders, input_bounds, input_name, read_inputs
+from linkstream.streams.task import RECOVERABLE
+from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, SHUFFLE
+from linkstream.streams.update import UpdateTask
+from linkstream.streams.writer import Parcel, Writer
+
+EVENTS_PER_COMMIT = 200_000
+Progress = Callable[[Sequence[int], str], Iterable[int]]
+
+
+async def load(settings: Settings, model: Model, files: pl.DataFrame, publish: bool, progress: Progress) -> Load:
+    """Load `files`, which are `in_order`, with whatever the input topics already hold up to their last `ts`.
+
+    Route later skips exactly those records, so files and topics may overlap or just meet. It is safe to run again.
+    """
+    deployment = await join(settings, model)
+    sources = decoders(settings, deployment.topics.inputs, [deployment.topics.own[FORGETS]])
+    held = await input_bounds(settings, sources)
+    ends = {input_name(partition): offsets.stop for partition, offsets in held.items()}
+    plan = await _begin(deployment, Load(digest(files), files["ts"][-1], ends, publish))
+    if plan.is_finished:
+        return plan
+    read = {tp: range(offsets.start, plan.ends.get(input_name(tp), 0)) for tp, offsets in held.items()}
+    overlap, _ = await read_inputs(settings, sources, read, pl.col("ts") <= plan.until)
+    try:
+        await _fill_shards(deployment, merged(files, overlap.select(*EVENT)), publish, progress)
+    except RECOVERABLE as error:
+        raise LinkstreamError(f"the load was interrupted by {error!r}. Run the same command to go on") from None
+    checkpoints = {
+        input_name(tp).encode(): RouteCheckpoint(topic.id, None, plan.until, clock(), plan.until, read[tp].stop)
+        for topic in sources
+        for tp in topic.all
+    }
+    values = list(map(msgspec.json.encode, checkpoints.values()))
+    routes = Parcel(deployment.topics.own[CHECKPOINTS](ROUTE_CHECKPOINTS), list(checkpoints), values)
+    plan.is_finished = True
+    async with deployment.writer("load") as writer:
+        await writer.commit([routes, deployment.saving(STAMPS, LOAD, plan)])
+    return plan
+
+
+async def _begin(deployment: Deployment, plan: Load) -> Load:
+    """`plan`, or the one that an interrupted load of the same files had."""
+    settings, earlier = deployment.settings, await deployment.saved(STAMPS, LOAD, Load)
+    if earlier and (earlier.files, earlier.is_published) == (plan.files, plan.is_published):
+        return earlier
+    shuffle = await input_bounds(settings, [deployment.topics.own[SHUFFLE]])
+    if earlier or any(offsets.stop for offsets in shuffle.values()):
+        raise LinkstreamError(
+            f"{settings.name!r} already has state from {'another load' if earlier else '`run`'}. "
+            "A history can only be loaded under a new `name`"
+        )
+    async with Writer(settings, None) as writer:
+        await writer.commit([deployment.saving(STAMPS, LOAD, plan)])
+    return plan
+
+
+async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bool, progress: Progress) -> None:
+    shards, board = deployment.settings.shards, Board(deployment.topics.own[PROGRESS](0))
+    blanks = {"raw": b"", "partition": 0, "offset": 0, "read": clock(), "position": 0}
+    events = events.with_columns(pl.lit(value, HELD[name]).alias(name) for name, value in blanks.items())
+    async with AsyncExitStack() as resources:
+        home = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="linkstream-load-")))
+        cache = (deployment.settings.cache_mb << 20) // shards
+        tasks = [UpdateTask(deployment, board, shard, home, "load", cache) for shard in range(shards)]
+        for task in tasks:
+            await task.open(resources)
+        cuts = sorted({*events["ts"].gather_every(EVENTS_PER_COMMIT, EVENTS_PER_COMMIT), events["ts"][-1]})
+        for until in progress(cuts, "Loading state"):
+            count = events["ts"].search_sorted(until, "right")
+            for shard, share in by_shard(events[:count], shards):
+                tasks[shard].ordering.add_again(share)  # an interrupted load has applied some already
+            events = events[count:]
+            releases = [(task, task.ordering.release(until)) for task in tasks]
+            await asyncio.gather(*(task.apply(release, publish) for task, release in releases if release))

@@ -1,0 +1,47 @@
+"""Where a deployment stands, from its board and the ends of its topics."""
+
+from typing import Any
+
+from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import format_time
+from linkstream.streams.board import Board, RefreshNote, ShardNote
+from linkstream.streams.clients import clock
+from linkstream.streams.inputs import input_bounds, input_name
+from linkstream.streams.topics import PROGRESS, SHUFFLE, find_topics
+
+STALE_MS = 15_000  # an owner that has been silent this long is gone
+
+
+async def status(settings: Settings) -> dict[str, list[dict[str, Any]]]:
+    topics = find_topics(settings)
+    board, shuffle = await Board(topics.own[PROGRESS](0)).look(settings), topics.own[SHUFFLE]
+    held = await input_bounds(settings, [shuffle, *topics.inputs.values()])
+    shards = [
+        {
+            "shard": shard,
+            "owner": _owner(note),
+            "lag": held[shuffle(shard)].stop - note.position,
+            "held": note.held,
+            "watermark": _time(note.time),
+            "events": note.events,
+            "late": note.late,
+            "duplicates": note.duplicates,
+            "state_bytes": note.state_bytes,
+        }
+        for shard, note in sorted(board.shards.items())
+    ]
+    inputs = [
+        {"input": note.name, "lag": offsets.stop - note.position, "newest_event": _time(note.progress.newest)}
+        for partition, offsets in held.items()
+        if (note := board.inputs.get(input_name(partition)))
+    ]
+    refresh = [{"last_refresh": _time(note.boundary), "owner": _owner(note)} for note in [board.refresh] if note]
+    return {"shards": shards, "inputs": inputs, "refresh": refresh}
+
+
+def _owner(note: ShardNote | RefreshNote) -> str | None:
+    return note.owner if clock() - note.posted < STALE_MS else None
+
+
+def _time(milliseconds: int) -> str | None:
+    return format_time(milliseconds) if milliseconds else None
