@@ -29,7 +29,7 @@ class Security(Section):
     token_file: Path | None = None
     token_url: Annotated[str, Field(pattern=SAFE_URL)] | None = None
     scope: str | None = None
-    extensions: dict[str, str] = {}
+    extensions: dict[str, str] = Field(default_factory=dict)
 
     @property
     def has_tls(self) -> bool:
