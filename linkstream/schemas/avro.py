@@ -1,17 +1,12 @@
 """Avro records in the Confluent wire format: a zero byte, a four-byte schema id, then the record."""
 
 import json
-import ssl
-from base64 import b64encode
 from datetime import date
 from decimal import Decimal
 from functools import reduce
-from http.client import HTTPException
 from io import BytesIO
 from typing import Any, NamedTuple
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
 from uuid import UUID
 
 import fastavro
@@ -20,11 +15,10 @@ from fastavro.schema import SchemaParseException, UnknownType
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import SchemaRegistry
 from linkstream.schemas.json_records import MAX_RECORD_BYTES, nest
+from linkstream.schemas.registry import ask
 from linkstream.schemas.rules import Rejected
 
 HEADER_BYTES = 5
-TIMEOUT_SECONDS = 5
-SCHEMA_NOT_FOUND = b"40403"
 
 
 class Schemas(NamedTuple):
@@ -83,7 +77,7 @@ class AvroRecords:
 
     def _look_up(self, number: int) -> Schemas | str:
         """A schema, or why there is none."""
-        entry = self._get(f"schemas/ids/{number}")
+        entry = ask(self._registry, f"schemas/ids/{number}")
         if entry is None:
             return "which the registry does not know"
         if entry.get("schemaType", "AVRO") != "AVRO":
@@ -104,30 +98,8 @@ class AvroRecords:
             path = f"subjects/{quote(reference['subject'], safe='')}/versions/{reference['version']}"
             if path not in fetched:
                 fetched.add(path)
-                self._parse(self._get(path) or {}, named, fetched)
+                self._parse(ask(self._registry, path) or {}, named, fetched)
         return fastavro.parse_schema(json.loads(entry["schema"]), named)
-
-    def _get(self, path: str) -> dict[str, Any] | None:
-        """None only where the registry itself says that it has no such schema."""
-        registry = self._registry
-        request = Request(f"{registry.url.rstrip('/')}/{path}")
-        if registry.username:
-            token = b64encode(f"{registry.username}:{registry.password.get_secret_value()}".encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
-        try:
-            context = ssl.create_default_context(cafile=registry.ca_file) if registry.ca_file else None
-            try:
-                with urlopen(request, timeout=TIMEOUT_SECONDS, context=context) as response:
-                    return dict(json.load(response))
-            except HTTPError as error:
-                if error.code == 404 and SCHEMA_NOT_FOUND in error.read():
-                    return None
-                raise
-        except (OSError, HTTPException, ValueError, TypeError) as error:
-            raise LinkstreamError(
-                f"expected a schema from {request.full_url}, got {error}. Check that the registry is up, and the url, "
-                "username, password and ca_file under [schema_registry]"
-            ) from None
 
 
 def _child(parent: Any, key: str) -> Any:

@@ -1,6 +1,7 @@
 """The settings that say how input is written: relations, field names, times, amounts and files."""
 
 import codecs
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import polars as pl
@@ -107,4 +108,5 @@ class SchemaRegistry(Section):
     url: Annotated[str, Field(pattern=r"^https?://[^@\s]+$")]
     username: str | None = None
     password: SecretStr = SecretStr("")
+    password_file: Path | None = None
     ca_file: str | None = None

@@ -4,31 +4,23 @@ import io
 
 import polars as pl
 
+from linkstream.schemas.definitions import DeadLetter, EdgeProbability, Event, Link, LinkScores, NodeEmbedding
+from linkstream.schemas.derived import columns
+
 EDGE_PROBABILITIES = "edge-probabilities"
 NODE_EMBEDDINGS = "node-embeddings"
 LINK_SCORES = "link-scores"
 DEAD_LETTERS = "dead-letters"
 FEATURE_TOPICS = (EDGE_PROBABILITIES, NODE_EMBEDDINGS, LINK_SCORES)
 
-EDGE_RECORD = pl.Schema(
-    {
-        "id": pl.String,
-        "ts": pl.Int64,
-        "relation": pl.String,
-        "src": pl.String,
-        "dst": pl.String,
-        "probability": pl.Float32,
-        "prior": pl.Float32,
-        "count": pl.Int64,
-        "amount_sum": pl.Float64,
-        "seconds_since_last": pl.Float64,
-        "late": pl.Boolean,
-        "model": pl.String,
-    }
-)
-LINK = pl.Struct(
-    {"node": pl.String, "type": pl.String, "relation": pl.String, "probability": pl.Float32, "known": pl.Boolean}
-)
+DEFINITIONS = {
+    "events": Event,
+    EDGE_PROBABILITIES: EdgeProbability,
+    NODE_EMBEDDINGS: NodeEmbedding,
+    LINK_SCORES: LinkScores,
+    DEAD_LETTERS: DeadLetter,
+}
+EDGE_RECORD, LINK = columns(EdgeProbability), pl.Struct(columns(Link))
 
 
 def as_json(records: pl.DataFrame) -> list[bytes]:

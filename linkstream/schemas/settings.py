@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import Currency, Rates, Relation, SchemaRegistry, Section, TopicName, Word
-from linkstream.schemas.service_settings import Logs, Security
+from linkstream.schemas.service_settings import Logs, Output, Security
 from linkstream.schemas.times import parse_duration
 
 DEFAULT_FILE = Path("linkstream.toml")
@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     kafka: Kafka = Kafka()
     metrics: Metrics = Metrics()
     logs: Logs = Logs()
+    output: Output = Output()
     refresh: Refresh = Refresh()
     currency: Currency = "EUR"
     rates: Rates = {}

@@ -8,9 +8,11 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 from kafka import KafkaAdminClient
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import AuthorizationError, KafkaError
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.output import json_value
 from linkstream.schemas.secrets import read_secret
 from linkstream.schemas.service_settings import Security
 from linkstream.schemas.settings import Settings
@@ -89,3 +91,9 @@ async def reader(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaCo
         yield consumer
     finally:
         await consumer.stop()
+
+
+def readable(settings: Settings, record: ConsumerRecord) -> ConsumerRecord:
+    """The record with its value as JSON, if it was Avro."""
+    is_avro = record.value and record.value[0] == 0
+    return record._replace(value=json_value(settings, record.value)) if is_avro else record

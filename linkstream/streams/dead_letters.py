@@ -4,21 +4,13 @@ from collections import Counter
 
 import msgspec
 
+from linkstream.schemas.definitions import DeadLetter
 from linkstream.schemas.records import DEAD_LETTERS
 from linkstream.streams import metrics
 from linkstream.streams.topics import Topics
 from linkstream.streams.writer import Parcel
 
 KEPT_BYTES = 4 << 20  # in base64 this still fits the topic's largest message
-
-
-class DeadLetter(msgspec.Struct):
-    topic: str
-    partition: int
-    offset: int
-    reason: str
-    detail: str
-    value: bytes | None  # the original bytes, in base64
 
 
 def parcel(topics: Topics, letters: list[DeadLetter]) -> Parcel:

@@ -9,7 +9,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.records import DEAD_LETTERS, FEATURE_TOPICS
 from linkstream.schemas.settings import Settings
-from linkstream.streams.clients import blocking_connection
+from linkstream.streams.clients import blocking_connection, readable
 from linkstream.streams.topics import find_topics
 
 OUTPUTS = (*FEATURE_TOPICS, DEAD_LETTERS)
@@ -24,4 +24,4 @@ def follow(settings: Settings, suffix: str, from_start: bool) -> Iterator[Consum
     options = {"isolation_level": "read_committed", "auto_offset_reset": start}
     with closing(KafkaConsumer(**blocking_connection(settings), **options)) as consumer:
         consumer.assign([TopicPartition(*partition) for partition in topic.all])
-        yield from consumer
+        yield from (readable(settings, record) for record in consumer)
