@@ -79,6 +79,7 @@ def begin(role: str, fingerprint: str, every: int) -> None:
 def shard_times(shard: int, now: int, time: int, refreshed: int, heard_from_refresh: int) -> None:
     """All in epoch milliseconds. `time` is the shard's and `refreshed` the last whole refresh's, or 0 for none yet."""
     EVENT_TIME.labels(shard).set(time / 1000)
+    RESTORE_REMAINING.labels(shard).set(0)
     REFRESH_SILENCE.labels(shard).set(max(now - heard_from_refresh, 0) / 1000)
     if time:
         WATERMARK_DELAY.labels(shard).set((now - time) / 1000)
