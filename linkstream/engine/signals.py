@@ -57,7 +57,7 @@ class Signals:
 
     def of(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
         """Named columns `[nodes]`. Money can come back only in a relation between nodes of one type."""
-        nodes, columns = nodes.astype(np.int64), {}
+        nodes, columns = nodes.astype(np.int64), dict[str, np.ndarray]()
         for code, (relation, (src, dst)) in enumerate(self._relations.items()):
             found = _named(ONE_WAY, one_way(self._lists, nodes, code, OUT), way="out", them="payees")
             found |= _named(ONE_WAY, one_way(self._lists, nodes, code, IN), way="in", them="payers")

@@ -75,7 +75,7 @@ def _payment_keys(spec: Spec, rows: pl.DataFrame) -> pl.Series:
 def _check_filled(rows: pl.DataFrame, columns: list[str]) -> None:
     if not {*columns, "ts"} <= set(rows.columns):
         raise LinkstreamError(
-            f"expected the columns node and ts, or relation, src, dst and ts, in the rows, got {', '.join(rows.columns)}"
+            f"expected rows with node and ts, or with relation, src, dst and ts, got {', '.join(rows.columns)}"
         )
     for column in columns:
         for row in (rows[column].fill_null("") == "").arg_true().head(1):
