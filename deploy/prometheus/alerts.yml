@@ -91,16 +91,22 @@ groups:
           runbook: docs/runbook.md#linkstreamlateevents
 
   - name: linkstream-model
+    interval: 2m
     rules:
-      - record: band:linkstream_band_events:increase1d
+      - record: band:linkstream_band_events:increase
         expr: sum by (job, relation, feature, band) (increase(linkstream_band_events_total[1d]))
+        labels: { period: day }
+
+      - record: band:linkstream_band_events:increase
+        expr: sum by (job, relation, feature, band) (increase(linkstream_band_events_total[7d]))
+        labels: { period: week }
 
       # Both shares have a floor, as an empty band would make the index infinite.
-      - record: band:linkstream_band_events:ratio1d
+      - record: band:linkstream_band_events:ratio
         expr: |
           clamp_min(
-            band:linkstream_band_events:increase1d
-            / ignoring (band) group_left () (sum without (band) (band:linkstream_band_events:increase1d) >= 500),
+            band:linkstream_band_events:increase
+            / ignoring (band) group_left () (sum without (band) (band:linkstream_band_events:increase) >= 500),
             0.001
           )
 
@@ -108,15 +114,19 @@ groups:
         expr: clamp_min(max by (job, relation, feature, band) (linkstream_band_training_ratio), 0.001)
 
       # The population stability index.
-      - record: feature:linkstream_drift:psi1d
+      - record: feature:linkstream_drift:psi
         expr: |
           sum without (band) (
-            (band:linkstream_band_events:ratio1d - band:linkstream_band_training_ratio:max)
-            * ln(band:linkstream_band_events:ratio1d / band:linkstream_band_training_ratio:max)
+            (band:linkstream_band_events:ratio - ignoring (period) group_left band:linkstream_band_training_ratio:max)
+            * ln(band:linkstream_band_events:ratio / ignoring (period) group_left band:linkstream_band_training_ratio:max)
           )
 
+      # Paydays alone take a day's index past the usual 0.25.
       - alert: LinkstreamDrift
-        expr: feature:linkstream_drift:psi1d > 0.25
+        expr: |
+          max without (period) (
+            feature:linkstream_drift:psi{period="week"} > 0.25 or feature:linkstream_drift:psi{period="day"} > 1.5
+          )
         for: 1h
         labels: { severity: warning }
         annotations:

@@ -121,7 +121,9 @@ def _observe(
 
 
 @njit(cache=True, nogil=True)
-def _meet(samples: np.ndarray, pair: int, ts: int, horizon: int, waiting: np.ndarray, changed: np.ndarray) -> None:
+def _meet(
+    samples: np.ndarray, pair: np.uint64, ts: int, horizon: int, waiting: np.ndarray, changed: np.ndarray
+) -> None:
     for place in range(len(samples)):
         sample = samples[place]
         if sample["pair"] == pair and sample["events"] and not sample["met"] and 0 < ts - sample["ts"] <= horizon:
@@ -141,7 +143,7 @@ def _settle(sample: np.void, waiting: np.ndarray, sums: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _low(pair: int) -> np.uint64:
+def _low(pair: np.uint64) -> np.uint64:
     return pair & np.uint64(FILTER - 1)
 
 

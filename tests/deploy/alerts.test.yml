@@ -101,11 +101,23 @@ tests:
       - { series: 'linkstream_predicted_repeats_total{job="good"}', values: 0+800x120 }
       - { series: 'linkstream_realised_repeats_total{job="good"}', values: 0+770x120 }
     promql_expr_test:
-      - expr: round(1000 * feature:linkstream_drift:psi1d{job="bad"}) # 0.3 ln(0.8 / 0.5) - 0.3 ln(0.2 / 0.5)
+      - expr: round(1000 * feature:linkstream_drift:psi{job="bad", period="week"}) # 0.3 ln(0.8 / 0.5) - 0.3 ln(0.2 / 0.5)
         eval_time: 8h
-        exp_samples: [{ labels: '{job="bad"}', value: 416 }]
+        exp_samples: [{ labels: '{job="bad", period="week"}', value: 416 }]
       - expr: *firing
         eval_time: 8h
         exp_samples:
           - { labels: '{alertname="LinkstreamDrift", job="bad"}', value: 1 }
           - { labels: '{alertname="LinkstreamMiscalibrated", job="bad"}', value: 1 }
+
+  - name: a day in the wrong unit fires before the week shows it, and a payday does not
+    interval: 1m
+    input_series:
+      - { series: 'feature:linkstream_drift:psi{job="bad", period="day"}', values: 2x70 }
+      - { series: 'feature:linkstream_drift:psi{job="bad", period="week"}', values: 0.1x70 }
+      - { series: 'feature:linkstream_drift:psi{job="good", period="day"}', values: 0.65x70 }
+      - { series: 'feature:linkstream_drift:psi{job="good", period="week"}', values: 0.08x70 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 70m
+        exp_samples: [{ labels: '{alertname="LinkstreamDrift", job="bad"}', value: 1 }]

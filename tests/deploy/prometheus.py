@@ -18,6 +18,7 @@ class Prometheus(subprocess.Popen):
         """Every range in the rules becomes `seconds`, and every wait before firing a third of it."""
         rules = (ROOT / "deploy/prometheus/alerts.yml").read_text()
         rules = re.sub(r"for: \w+", f"for: {seconds // 3}s", re.sub(r"\[\d+[mhd]\]", f"[{seconds}s]", rules))
+        rules = re.sub(r"interval: \w+", "interval: 1s", rules)
         scrape = {"job_name": "linkstream", "static_configs": [{"targets": [worker.address for worker in workers]}]}
         config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "scrape_configs": [scrape]}
         (folder / "alerts.yml").write_text(rules)

@@ -79,7 +79,7 @@ def test_steady_traffic_fires_no_alert_and_each_fault_fires_its_own(cluster, sec
     with Prometheus(cluster.folder, [stream, refresher], seconds) as prometheus, ThreadPoolExecutor() as threads:
         feeding = threads.submit(asyncio.run, publish(cluster.settings, RELATIONS, feed(live, run)))
         try:
-            prometheus.wait_for(f"count_over_time(feature:linkstream_drift:psi1d[1h]) > {seconds}")
+            prometheus.wait_for(f"count_over_time(feature:linkstream_drift:psi[1h]) > {seconds}")
             prometheus.wait_for("increase(linkstream_refresh_seconds_count[1h]) > 0")
             assert prometheus.fired() == set()
             assert_every_panel_has_data(prometheus)
