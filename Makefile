@@ -18,7 +18,7 @@ chaos: .venv/installed-dev
 	$(BIN)/pytest -m slow -s
 
 bench: .venv/installed-bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt

@@ -82,6 +82,10 @@ class Cluster:
             if own := [topic for topic in admin.list_topics() if topic.startswith(self.name)]:
                 admin.delete_topics(own)
 
+    def stop(self):
+        while self.workers:
+            self.workers.pop().signal_all()
+
     def use(self, model):
         model.save(self.folder / "model")
 

@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+for name in [name for name in os.environ if name.upper().startswith("LINKSTREAM_")]:
+    del os.environ[name]  # they may name a real cluster
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

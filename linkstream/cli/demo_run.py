@@ -71,7 +71,9 @@ def _in_process(model: Model, events: pl.DataFrame, settings: Settings) -> DemoV
 @contextmanager
 def _worker(folder: Path) -> Iterator[subprocess.Popen]:
     command = [sys.executable, "-m", "linkstream", "run", "-m", "model"]
-    with subprocess.Popen(command, cwd=folder, start_new_session=True) as worker:
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | {"TMPDIR": str(folder)}, start_new_session=True
+    ) as worker:
         try:
             yield worker
         finally:

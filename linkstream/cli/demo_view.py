@@ -36,7 +36,12 @@ class DemoView:
         links = self._table(LINK_SCORES, "node", "strongest link", "likeliest new link")
         for node in list(self._latest[LINK_SCORES])[-3:]:
             links.add_row(node["node"], *(_best(node["links"], known) for known in (True, False)))
-        return Group(f"[bold]{done:,} of {self.total:,} events, {done / seconds:,.0f} a second", edges, nodes, links)
+        return Group(
+            f"[bold]{done:,} of {self.total:,} events, {done / seconds:,.0f} a second, the pace of the feed",
+            edges,
+            nodes,
+            links,
+        )
 
     def _table(self, topic: str, *columns: str) -> Table:
         return Table(*columns, title=f"{topic}: {self.counts[topic]:,} records", title_justify="left", min_width=50)

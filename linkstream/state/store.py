@@ -41,8 +41,10 @@ def _options() -> Options:
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(blocks)
     options.set_write_buffer_size(32 * MIB)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())
-    options.set_compression_type(DBCompressionType.lz4())
+    options.set_compression_per_level([DBCompressionType.none()] + 6 * [DBCompressionType.lz4()])
     options.set_keep_log_file_num(2)
     return options
 
@@ -52,6 +54,7 @@ class Store:
         self.folder = folder
         with self._explained():
             self._db = Rdict(str(folder), _options())
+            self._db.set_options({"periodic_compaction_seconds": "86400"})  # so that deleted rows leave the disk
         # With no write-ahead log a crash loses whole recent batches, which the changelog still holds.
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]

@@ -18,6 +18,7 @@ from linkstream.streams.writer import Parcel, Writer
 log = logging.getLogger("linkstream")
 RECOVERABLE = (KafkaError, TimeoutError, ConnectionError, DamagedStoreError)
 RETRY_SECONDS = 1
+SAME_TROUBLE_MS = 300_000  # longer than any one attempt
 
 
 class Task(ABC):
@@ -28,7 +29,7 @@ class Task(ABC):
     def __init__(self, name: str, partitions: list[TopicPartition]) -> None:
         self.name, self.partitions = name, partitions
         self.is_open = self.is_busy = False
-        self.failing_since: int | None = None
+        self._failures: tuple[int, int] | None = None  # the clock at the first and last of a run of them
         self.active_at = clock()  # when it last made headway while busy
         self._interrupted = asyncio.Event()
 
@@ -46,10 +47,15 @@ class Task(ABC):
     @abstractmethod
     def note(self) -> Note: ...
 
+    @property
+    def failing_for(self) -> int:
+        """How long the task has kept failing with no commit between. A slow restore adds nothing to this."""
+        return self._failures[1] - self._failures[0] if self._failures and not self.is_open else 0
+
     async def commit(self, writer: Writer, parcels: list[Parcel]) -> dict[TopicPartition, int]:
         with metrics.COMMIT_SECONDS.labels(self.stage).time():
             ends = await writer.commit(parcels)
-        self.failing_since, self.active_at = None, clock()
+        self._failures, self.active_at = None, clock()
         return ends
 
     async def live(self) -> None:
@@ -69,7 +75,6 @@ class Task(ABC):
         try:
             if self.is_open:
                 await self.handle(batches)
-                self.failing_since = None
         except RECOVERABLE as error:
             self.fail(error)
         finally:
@@ -78,5 +83,6 @@ class Task(ABC):
     def fail(self, error: BaseException) -> None:
         log.warning("%s starts again from its last commit after: %r", self.name, error)
         metrics.TASK_RESTARTS.labels(self.stage).inc()
-        self.is_open, self.failing_since = False, self.failing_since or clock()
+        first, last = self._failures or (0, 0)
+        self.is_open, self._failures = False, (first if clock() - last < SAME_TROUBLE_MS else clock(), clock())
         self._interrupted.set()

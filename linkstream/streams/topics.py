@@ -110,6 +110,7 @@ def _ensure(admin: KafkaAdminClient, plans: dict[str, Plan]) -> dict[str, Topic]
     if missing := set(plans) - set(admin.list_topics()):
         copies = min(3, len(admin.describe_cluster()["brokers"]))
         safe = {"min.insync.replicas": max(1, copies - 1), "unclean.leader.election.enable": "false"}
+        safe |= {"compression.type": "producer"}  # readers may lack the broker's default codec
         requests = {
             name: {
                 "num_partitions": plan.partitions,

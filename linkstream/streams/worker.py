@@ -144,7 +144,7 @@ class Worker:
         role, patience = self._role, self._settings.kafka.patience
         while not (app.crashed or app.consumer.crashed):
             now = clock()
-            failing = {task.name: now - task.failing_since for task in role.tasks if task.failing_since}
+            failing = {task.name: task.failing_for for task in role.tasks}
             name, silence = max([("Kafka", now - role.heard_at), *failing.items()], key=lambda item: item[1])
             is_stuck = any(task.is_busy and now - task.active_at > role.longest_step for task in role.tasks)
             metrics.READY.labels(role.name).set(self._is_assigned and all(task.is_open for task in role.tasks))
@@ -155,6 +155,7 @@ class Worker:
                     f"Check the brokers at {self._settings.kafka.brokers} and the warnings above"
                 )
             await asyncio.sleep(0.2)
+            role.heard_at = min(role.heard_at + max(clock() - now - 1000, 0), clock())  # a long batch is not silence
         raise LinkstreamError(f"Faust stopped after: {app.crash_reason or app.consumer.crash_reason!r}")
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:

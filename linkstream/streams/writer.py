@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from operator import length_hint
 from typing import NamedTuple
 
 import numpy as np
@@ -91,4 +90,4 @@ class Writer:
 
 
 def _lengths(items: Sequence[bytes | None]) -> np.ndarray:
-    return np.fromiter(map(length_hint, items), np.int64, len(items))  # unlike len, it gives 0 for None
+    return np.array([len(item) if item else 0 for item in items], np.int64)

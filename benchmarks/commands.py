@@ -1,0 +1,39 @@
+"""Each command as a user runs it, start-up included, on an input and on ten times as much."""
+
+import time
+
+import polars as pl
+
+from benchmarks.measuring import deployment, report
+from benchmarks.workloads import Bench
+from linkstream.schemas.times import format_time
+from tests.histories import simulated
+
+
+def commands(bench: Bench) -> None:
+    seconds: dict[str, list[float]] = {}
+    sizes = (bench.events // 200, bench.events // 20)
+    for size in sizes:
+        events = simulated(size, size // 20, 240, seed=11)
+        with deployment(bench) as cluster:
+            inputs, at = cluster.files(events), format_time(events["ts"][-1])
+            asked = events.tail(size // 10).sample(size // 100, seed=0)
+            asked.select("relation", "src", "dst").write_parquet(cluster.folder / "pairs.parquet")
+            asked.select(node="src", ts=pl.col("ts").cast(pl.Datetime("ms"))).write_parquet(
+                cluster.folder / "rows.parquet"
+            )
+            until = format_time(events["ts"][size * 8 // 10])
+            for words in (
+                ["--help"],
+                ["simulate", "--events", size, "--accounts", size // 20, "--days", 240, "-o", "simulated"],
+                ["train", "--horizon", "30d", "--until", until, "-o", "model", *inputs],
+                ["publish", *inputs],
+                ["backfill", "-m", "model", "-o", "out", *inputs],
+                ["score", "-m", "model", "--at", at, "--pairs", "pairs.parquet", "-o", "scores.parquet", *inputs],
+                ["features", "-m", "model", "--rows", "rows.parquet", "-o", "features.parquet", *inputs],
+            ):
+                started = time.monotonic()
+                cluster.command(*words)
+                seconds.setdefault(words[0], []).append(time.monotonic() - started)
+    for name, (small, large) in seconds.items():
+        report(f"{name}: {small:.1f} s on {sizes[0]:,} events, {large:.1f} s on {sizes[1]:,}", [large / small], "x")

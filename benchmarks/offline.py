@@ -1,0 +1,107 @@
+"""`backfill` and the refresh, beside their peers, in this process and on one thread."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.measuring import cpu_seconds, peak_megabytes, report, report_ratio
+from benchmarks.peers.batch import graph_feature_preprocessor, tgn_memory
+from benchmarks.workloads import Bench
+from linkstream.offline.backfill import write_backfill
+from linkstream.offline.replay import Replay
+from linkstream.schemas.events import in_order
+from linkstream.schemas.files import read_events
+from linkstream.schemas.records import EDGE_PROBABILITIES, LINK_SCORES, NODE_EMBEDDINGS, as_json
+from linkstream.schemas.settings import Settings
+from linkstream.streams.refresh import NODES_PER_COMMIT
+
+PEER_EVENTS = 100_000
+FULL_REFRESH_SAMPLE = 0.1  # of the nodes, for links and records. The rest would cost the same per node.
+
+
+def backfill(bench: Bench) -> None:
+    """Ours includes reading, validating and sorting the files, and writing Parquet."""
+    model, settings = bench.model, Settings()
+    for name in bench.sets:
+        events = bench.workload(name)
+        inputs = []
+        for (relation,), part in events.partition_by("relation", as_dict=True, include_key=False).items():
+            part.write_parquet(path := bench.folder / f"{relation}.parquet")
+            inputs.append(f"{relation}={path}")
+
+        def work(inputs: list[str] = inputs, count: int = len(events)) -> None:
+            read = in_order(read_events(inputs, settings))
+            rows = write_backfill(model, read, settings, [EDGE_PROBABILITIES], None, bench.folder / "out")
+            assert rows == {EDGE_PROBABILITIES: count}
+
+        ours = [len(events) / cpu_seconds(work) for _ in range(bench.repeats)]
+        report(f"backfill, {name}, {len(events):,} events", ours, "per CPU-second")
+        start = events[:PEER_EVENTS]
+        for peer, prepare in (
+            ("PyG TGNMemory", lambda start=start: tgn_memory(start, model.spec.hidden, model.spec.neighbours)),
+            ("IBM Graph Feature Preprocessor", lambda start=start: graph_feature_preprocessor(start)),
+        ):
+            theirs = [len(start) / cpu_seconds(prepare()) for _ in range(bench.repeats)]
+            report(f"  {peer}", theirs, "per CPU-second")
+            report_ratio(f"  linkstream / {peer}", ours, theirs)
+
+
+def refresh(bench: Bench) -> None:
+    events = bench.workload("months")
+    replay, at = Replay(bench.model, events), events["ts"][-1]
+    live = np.flatnonzero(replay.as_of(at).snapshot.live)
+    print(f"{len(live):,} nodes and {len(replay.tracks.edges):,} edge rows in {replay.tracks.bytes_used / 1e9:.1f} GB")
+
+    def chunked() -> np.ndarray:
+        return replay.as_of(at).inference.embed(live)
+
+    @torch.inference_mode()
+    def whole_graph() -> np.ndarray:
+        """Plain PyG: every node's inputs at once, then each layer over every edge at once."""
+        snapshot, network = replay.as_of(at).snapshot, bench.model.graph()
+        nodes = np.arange(len(snapshot.nodes))
+        vectors = network.start(*snapshot.node_inputs(nodes))
+        neighbours, blocks = snapshot.blocks(nodes, *snapshot.listed(nodes))
+        for layer in network.layers:
+            vectors = layer(vectors, vectors[neighbours], blocks)
+        return vectors.numpy()[live]
+
+    def records(nodes: np.ndarray, is_embedded: bool = False) -> float:
+        current = replay.as_of(at)
+        if is_embedded:
+            current.inference.embed(live)
+        parts = np.array_split(nodes, len(nodes) // NODES_PER_COMMIT + 1)
+        topics = (NODE_EMBEDDINGS, LINK_SCORES)
+        return cpu_seconds(lambda: [len(as_json(current.records(topic, part))) for part in parts for topic in topics])
+
+    ours, theirs = (_in_a_fork(work) for work in (chunked, whole_graph))
+    np.testing.assert_allclose(ours[2], theirs[2], atol=1e-4)
+    report("embedding every node", [ours[0]], "CPU s")
+    report("  whole-graph PyG pass / ours, time", [theirs[0] / ours[0]], "x")
+    report("  ours / whole-graph PyG pass, peak memory beyond the state", [ours[1] / theirs[1]], "x")
+    rng = np.random.default_rng(0)
+    sample, due = (rng.choice(live, int(len(live) * share), replace=False) for share in (FULL_REFRESH_SAMPLE, 0.02))
+    full, routine = ours[0] + records(sample, is_embedded=True) / FULL_REFRESH_SAMPLE, records(due)
+    report("full refresh with links and JSON, scaled from a tenth of the nodes", [full], "CPU s")
+    report("routine refresh, 2% of nodes", [routine], "CPU s")
+    report("  full / routine", [full / routine], "x")
+
+
+def _in_a_fork(work: Callable[[], np.ndarray]) -> tuple[float, float, np.ndarray]:
+    """CPU seconds, the growth of peak memory in MB, and a sample of the result."""
+
+    def measure() -> None:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before, started = peak_megabytes(os.getpid()), time.process_time()
+        result = work()
+        results.put((time.process_time() - started, peak_megabytes(os.getpid()) - before, result[::1000]))
+
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    context.Process(target=measure).start()
+    return results.get(timeout=1800)

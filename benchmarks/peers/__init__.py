@@ -1,0 +1,1 @@
+"""Other tools doing the nearest job that they can."""

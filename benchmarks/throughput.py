@@ -1,0 +1,115 @@
+"""`run` on a backlog, in events per worker CPU-second, beside stock Faust and Quix Streams."""
+
+import asyncio
+import io
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+from aiokafka import TopicPartition
+
+from benchmarks.measuring import deployment, peak_megabytes, process_cpu, report, report_ratio
+from benchmarks.workloads import Bench
+from linkstream.offline.replay import Replay
+from linkstream.schemas.records import EDGE_RECORD
+from linkstream.streams.reading import bounds, read_range
+from tests.cluster import Cluster, Worker, eventually
+
+PEERS = {"stock Faust": "stock_faust", "Quix Streams": "quix"}
+PEER_EVENTS = 100_000  # the start of each set: their state stays small, which is in their favour
+SUMMED = ["probability", "count"]
+
+
+class Drained(NamedTuple):
+    per_cpu_second: float
+    peak_megabytes: float
+
+
+def outputs(cluster: Cluster, suffix: str = "edge-probabilities") -> dict[TopicPartition, range]:
+    partitions = [TopicPartition(f"{cluster.name}.{suffix}", n) for n in range(cluster.settings.shards)]
+    return asyncio.run(bounds(cluster.settings, partitions))
+
+
+def offsets(cluster: Cluster, suffix: str = "edge-probabilities") -> int:
+    """About how many records have been sent, committed or not."""
+    return sum(held.stop for held in outputs(cluster, suffix).values())
+
+
+def totals(cluster: Cluster) -> tuple[int, float, int]:
+    """The number of committed records, and the sums of their `probability` and `count`."""
+
+    async def read() -> list[pl.DataFrame]:
+        return [
+            pl.read_ndjson(
+                io.BytesIO(b"\n".join(r.value for r in batch.records)), schema={n: EDGE_RECORD[n] for n in SUMMED}
+            )
+            for partition, stretch in held.items()
+            async for batch in read_range(cluster.settings, partition, stretch)
+            if batch.records
+        ]
+
+    held = outputs(cluster)
+    return summary(pl.concat(asyncio.run(read())))
+
+
+def summary(records: pl.DataFrame) -> tuple[int, float, int]:
+    return len(records), records["probability"].cast(pl.Float64).sum(), records["count"].sum()
+
+
+def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
+    """Start-up is left out. Ids, barriers, the changelog and the last commit are in."""
+    started = [cluster.start("stream") for _ in range(workers)]
+    before = 0.0
+    for worker in started:
+        eventually(lambda worker=worker: worker.get("/readyz")[0] == 200, pause=0.02)
+        before += process_cpu(worker.pid)
+    while sum(worker.metric("events_total", stage="update") for worker in started) < count:
+        assert all(worker.poll() is None for worker in started)
+        time.sleep(0.25)
+    spent = sum(process_cpu(worker.pid) for worker in started) - before
+    return Drained(count / spent, max(peak_megabytes(worker.pid) for worker in started))
+
+
+def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:
+    with deployment(bench, events) as cluster:
+        cluster.create("edge-probabilities", cluster.settings.shards)
+        inputs = [relation.topic for relation in cluster.settings.relations.values()]
+        command = [sys.executable, "-m", f"benchmarks.peers.{module}", bench.brokers, cluster.name, "8", *inputs]
+        cluster.workers.append(peer := Worker(command, cluster.folder, {"PYTHONPATH": str(Path(__file__).parents[1])}))
+
+        def written() -> int:
+            assert peer.poll() is None
+            return offsets(cluster)
+
+        done, before = eventually(written), process_cpu(peer.pid)
+        eventually(lambda: written() >= len(events), 1800, 0.25)
+        rate = (len(events) - done) / (process_cpu(peer.pid) - before)
+        eventually(lambda: totals(cluster)[0] >= len(events))
+        return rate
+
+
+def throughput(bench: Bench) -> None:
+    for name in bench.sets:
+        events = bench.workload(name)
+        expected = summary(pl.concat(chunk.select(SUMMED) for chunk in Replay(bench.model, events).records()))
+        ours = []
+        for _ in range(bench.repeats):
+            with deployment(bench, events) as cluster:
+                ours.append(drain(cluster, len(events)).per_cpu_second)
+                found = totals(cluster)
+            assert found[::2] == expected[::2] and abs(found[1] - expected[1]) < 1e-6 * len(events), (found, expected)
+        report(f"run, {name}, {len(events):,} events", ours, "per CPU-second")
+        for peer, module in PEERS.items():
+            theirs = [peer_rate(bench, module, events[:PEER_EVENTS]) for _ in range(bench.repeats)]
+            report(f"  {peer}", theirs, "per CPU-second")
+            report_ratio(f"  linkstream / {peer}", ours, theirs)
+
+
+def scale_out(bench: Bench) -> None:
+    events, rates = bench.workload("months")[: bench.events // 4], {}
+    for workers in (1, 2, 4):
+        with deployment(bench, events) as cluster:
+            rates[workers] = drain(cluster, len(events), workers).per_cpu_second
+        report(f"CPU per event with {workers} workers / with 1", [rates[1] / rates[workers]], "x")
