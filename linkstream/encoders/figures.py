@@ -3,12 +3,28 @@
 import numpy as np
 from numba import njit
 
-from linkstream.encoders.bins import AMOUNT, BINS, COUNT, FIRST, GAP, LAST, OPEN, PAUSE, SIZE, Layout, Sides
+from linkstream.encoders.bins import (
+    AMOUNT,
+    BINS,
+    COUNT,
+    EVENTS,
+    FIRST,
+    GAP,
+    LAST,
+    NODE_MEASURES,
+    OPEN,
+    PAUSE,
+    SIZE,
+    SIZES,
+    Layout,
+    Sides,
+)
 from linkstream.schemas.times import DAY, HOUR, MINUTE
 
-SUMMARY = 16
+SUMMARY = 15
 CONTEXT = 7
 WEEK = 7 * DAY
+SIZE_UNIT = 8  # sizes are logarithms already, so they are kept where arcsinh is nearly straight
 
 
 def step_inputs(layout: Layout, rows: np.ndarray) -> np.ndarray:
@@ -66,20 +82,23 @@ def _figures(rows: np.ndarray, now: np.ndarray, half_lives: np.ndarray, measures
         if row[LAST] == 0:
             continue
         age, sent, received = now[i] - row[LAST], row[AMOUNT], row[AMOUNT + 1]
-        out[0], out[1], out[2], out[3] = age / HOUR, age / (30 * DAY), (now[i] - row[FIRST]) / DAY, soft[BINS]
+        tenure = (now[i] - row[FIRST]) / DAY
+        out[0], out[1], out[2], out[3] = age / HOUR, age / (60 * DAY), tenure, tenure / 120
         out[4], out[5], out[6], out[7] = row[COUNT], row[COUNT + 1], soft[GAP], soft[PAUSE] / MINUTE
-        out[8], out[9] = np.sign(soft[SIZE]), abs(soft[SIZE])
-        out[10] = np.log(1 + abs(sent) / max(row[COUNT], 1))
-        out[11] = np.log(1 + abs(received) / max(row[COUNT + 1], 1))
-        out[12] = 100 * (received - sent) / (abs(received) + abs(sent) + 1e-9)
-        out[13] = abs(soft[SIZE]) - 1 - out[10 if soft[SIZE] > 0 else 11]  # the last amount against the usual one
-        out[14] = (row[LAST] - row[FIRST]) / DAY / max(soft[BINS] - 1, 1)  # the usual gap
-        out[15] = age / DAY / (out[14] + 1)  # how overdue the next event is
-        place = 0
-        for half_life in half_lives:
+        out[8], out[9], out[10] = np.sign(soft[SIZE]), abs(soft[SIZE]) / SIZE_UNIT, soft[BINS]
+        out[11] = 1000 * (received - sent) / (abs(received) + abs(sent) + 1e-9)
+        out[12] = (row[LAST] - row[FIRST]) / DAY / max(soft[BINS] - 1, 1)  # the usual gap
+        out[13] = age / DAY / (out[12] + 1)  # how overdue the next event is
+        out[14] = 10 * soft[BINS] / (tenure + 7)
+        place = SUMMARY
+        for level, half_life in enumerate(half_lives):
             factor = np.float32(10 * np.exp2(-age / half_life))  # 10 keeps sums below 1 apart after arcsinh
+            sums = decayed + level * (measures + 1)
             for m in range(measures):
-                out[SUMMARY + place + m] = (soft[decayed + place + m] + soft[OPEN + m]) * factor
-            out[SUMMARY + place + measures] = (soft[decayed + place + measures] + 1) * factor
+                out[place + m] = (soft[sums + m] + soft[OPEN + m]) * factor
+            out[place + measures] = (soft[sums + measures] + 1) * factor
+            for first in range(place, place + measures, NODE_MEASURES):
+                for side in range(2):  # a sum of sizes says little that the count does not, so give their mean
+                    out[first + SIZES + side] /= SIZE_UNIT * out[first + EVENTS + side] + np.float32(1e-20)
             place += measures + 1
     return found

@@ -19,8 +19,9 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its ow
 LAYERS = 2
 HEADS = 2
 EDGE_ATTRIBUTES = 4  # probability, age, events out, events in
-LIST_FIGURES = 2  # per relation: the listed edges, and their summed probability
-PATH_FIGURES = 6  # per relation: see engine/paths.py
+LIST_FIGURES = 3  # per relation: the live edges, and the summed probability and freshness of the listed ones
+PATH_FIGURES = 19  # per relation: see engine/paths.py
+LINK_WIDTH, LINK_MEMBERS = 48, 3
 
 
 class Block(NamedTuple):
@@ -65,8 +66,8 @@ class GraphNetwork(nn.Module):
         self.node_type = nn.Embedding(len(spec.types), width, _weight=torch.zeros(len(spec.types), width))
         self.layers = nn.ModuleList(GraphLayer(width, relations) for _ in range(LAYERS))
         pair = 2 * local.node.width + 3 * width + 2 * relations * PATH_FIGURES
-        self.known_head = Head(pair + local.edge.width, 64, relations)
-        self.new_head = Head(pair, 64, relations)
+        self.known_head = Head(pair + local.edge.width, LINK_WIDTH, relations, LINK_MEMBERS)
+        self.new_head = Head(pair, LINK_WIDTH, relations, LINK_MEMBERS)
         self.register_buffer("new_rate", torch.full((relations,), 1e-4))
 
     def start(self, node: Tensor, lists: Tensor, node_type: Tensor) -> Tensor:
@@ -74,14 +75,14 @@ class GraphNetwork(nn.Module):
         return (self.enter(torch.cat([node, lists], dim=1)) + self.node_type(node_type)).tanh()
 
     def link_logits(self, a: End, b: End, relation: Tensor, known: bool) -> Tensor:
-        """Uncalibrated logits `[pairs, periods]`, the same whichever end comes first."""
+        """Uncalibrated logits `[members, pairs, periods]`, the same whichever end comes first."""
 
         def seen_from(near: End, far: End) -> Tensor:
             both = [near.node, far.node, near.embedding, far.embedding, near.embedding * far.embedding]
             inputs = [*both, near.paths, far.paths, *([near.edge] if known else [])]
-            return self.head(known)(torch.cat(inputs, dim=1), relation)
+            return self.head(known).begin(torch.cat(inputs, dim=1), relation)
 
-        return (seen_from(a, b) + seen_from(b, a)) / 2
+        return self.head(known).finish((seen_from(a, b) + seen_from(b, a)) / 2)
 
     def head(self, known: bool) -> Head:
         return self.known_head if known else self.new_head

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 PERIODS = (1 / 30, 1 / 8, 1 / 3, 2 / 3, 1)  # where the parts of the horizon end
+FEW_ROWS = 256  # below this, the number of calls costs more than the arithmetic
 
 
 class Standardise(nn.Module):
@@ -19,14 +20,28 @@ class Standardise(nn.Module):
 
     def fit(self, sample: Tensor) -> None:
         self.mean.copy_(sample.mean(0))
-        self.scale.copy_(1 / sample.std(0, correction=0).clamp(min=0.25))
+        self.scale.copy_(1 / sample.std(0, correction=0).clamp(min=0.1))
 
     def forward(self, columns: Tensor) -> Tensor:
         return (columns - self.mean) * self.scale
 
 
+class Cell(nn.GRUCell):
+    """Computes what `nn.GRUCell` does, but faster on a CPU: the gates are contiguous rows, and tanh is avoided."""
+
+    def forward(self, step: Tensor, hidden: Tensor) -> Tensor:  # type: ignore[override]
+        if len(step) < FEW_ROWS:
+            return super().forward(step, hidden)
+        split = 2 * self.hidden_size
+        read = torch.addmm(self.bias_ih[:, None], self.weight_ih, step.T)
+        kept = torch.addmm(self.bias_hh[:, None], self.weight_hh, hidden.T)
+        reset, update = (read[:split] + kept[:split]).sigmoid_().chunk(2)
+        candidate = torch.addcmul(read[split:], reset, kept[split:]).mul_(2).sigmoid_().mul(2).sub_(1)
+        return torch.lerp(candidate, hidden.T, update).T
+
+
 class Head(nn.Module):
-    """A two-layer network that gives a hazard logit per period, and their calibration per relation.
+    """An ensemble of small networks, each giving a hazard logit per period, and their calibration per relation.
 
     A hazard is the chance of a first event in a period, given none before. The probability is 1 - prod(1 - hazard).
     """
@@ -34,24 +49,36 @@ class Head(nn.Module):
     slope: Tensor
     intercept: Tensor
 
-    def __init__(self, inputs: int, width: int, relations: int) -> None:
+    def __init__(self, inputs: int, width: int, relations: int, members: int = 1) -> None:
         super().__init__()
-        self.first = nn.Linear(inputs, width)
-        self.per_relation = nn.Embedding(relations, width, _weight=torch.zeros(relations, width))
-        self.last = nn.Linear(width, len(PERIODS))
+        self.first = nn.Linear(inputs, members * width, bias=False)
+        self.per_relation = nn.Embedding(relations, members * width, _weight=torch.zeros(relations, members * width))
+        self.second = nn.Parameter((2 * torch.rand(members, width, width) - 1) / width**0.5)
+        self.last = nn.Parameter((2 * torch.rand(members, width, len(PERIODS)) - 1) / width**0.5)
+        self.level = nn.Parameter(torch.zeros(members, 1, len(PERIODS)))
         self.register_buffer("slope", torch.ones(relations))
         self.register_buffer("intercept", torch.zeros(relations))
 
     def forward(self, inputs: Tensor, relation: Tensor) -> Tensor:
-        """`[n, inputs]` and relation codes `[n]` to uncalibrated logits `[n, periods]`."""
-        return self.last((self.first(inputs) + self.per_relation(relation)).relu_())
+        """`[n, inputs]` and relation codes `[n]` to uncalibrated logits `[members, n, periods]`."""
+        return self.finish(self.begin(inputs, relation))
+
+    def begin(self, inputs: Tensor, relation: Tensor) -> Tensor:
+        return torch.addmm(self.per_relation(relation), inputs, self.first.weight.T).relu_()
+
+    def finish(self, begun: Tensor) -> Tensor:
+        hidden = begun.unflatten(1, self.second.shape[:2]).transpose(0, 1)
+        return torch.baddbmm(self.level, hidden.bmm(self.second).relu_() + hidden, self.last)
+
+    def reset(self) -> None:
+        """Start from random weights again, so that the members differ."""
+        fresh = Head(self.first.in_features, self.second.shape[1], len(self.slope), len(self.second))
+        self.load_state_dict(fresh.state_dict())
 
     def probability(self, logits: Tensor, relation: Tensor) -> Tensor:
-        hazards = torch.addcmul(self.intercept[relation], logits.T, self.slope[relation]).sigmoid()
-        found = hazards[0]
-        for hazard in hazards[1:]:  # unlike 1 - prod(1 - hazard), this keeps tiny probabilities apart
-            found = torch.addcmul(found, hazard, 1 - found)
-        return found.clamp(max=1 - 1e-6)
+        hazards = torch.addcmul(self.intercept[relation], logits.mean(0).T, self.slope[relation]).sigmoid_()
+        apart = (1 - hazards.double()).prod(0).clamp_(min=1e-6)  # float32 would round rare links to zero
+        return (1 - apart).float()
 
     def fix(self, relation: Tensor, probability: Tensor) -> None:
         """Give these relations one probability whatever the inputs, until they are calibrated."""

@@ -17,7 +17,7 @@ class LocalNetwork(nn.Module):
         self.edge = TrackEncoder(Layout.of_edges(spec))
         self.node = TrackEncoder(Layout.of_nodes(spec))
         self.edge_head = Head(self.edge.width, 32, len(spec.relations))
-        self.event_head = Head(self.edge.width + self.node.width + CONTEXT, 64, len(spec.relations))
+        self.event_head = Head(self.edge.width + self.node.width + CONTEXT, 48, len(spec.relations))
 
     def edge_probability(self, encoded: Tensor, relation: Tensor) -> Tensor:
         """The chance that an encoded edge is used again within the horizon, judged from the edge alone."""
@@ -30,7 +30,8 @@ class LocalNetwork(nn.Module):
     def predict(self, before: np.ndarray, edges: np.ndarray, nodes: np.ndarray, sent: Sides) -> np.ndarray:
         """`probability` and `prior` as `[2, events]`, from the edge's row before and after, and the sender's after."""
         relation = torch.from_numpy(sent.relation)
-        edge, node = self.edge(self.edge.read(edges, sent.at)), self.node(self.node.read(nodes, sent.at))
+        earlier, edge = self.edge(self.edge.read(np.concatenate([before, edges]), np.tile(sent.at, 2))).tensor_split(2)
+        node = self.node(self.node.read(nodes, sent.at))
         logits = self.event_logits(edge, node, torch.from_numpy(event_context(sent)), relation)
-        prior = self.edge_probability(self.edge(self.edge.read(before, sent.at)), relation)
+        prior = self.edge_probability(earlier, relation)
         return torch.stack([self.event_head.probability(logits, relation), prior]).numpy()

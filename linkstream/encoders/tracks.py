@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from linkstream.encoders.bins import CATEGORY, STEP, Layout
 from linkstream.encoders.figures import figure_width, figures, step_inputs, step_width
-from linkstream.encoders.layers import Standardise
+from linkstream.encoders.layers import Cell, Standardise
 
 CATEGORY_WIDTH = 4
 
@@ -27,7 +27,7 @@ class TrackEncoder(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
-        self.cell = nn.GRUCell(step_width(layout), layout.spec.hidden)
+        self.cell = Cell(step_width(layout), layout.spec.hidden)
         self.standardise = Standardise(figure_width(layout))
         self.category = nn.Embedding(len(layout.spec.categories) + 1, CATEGORY_WIDTH)
         nn.init.zeros_(self.category.weight)

@@ -1,5 +1,7 @@
 """The graph as of one time: the networks' inputs for any nodes or pairs, in training and in serving."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +10,7 @@ from linkstream.encoders.bins import COUNT, LAST
 from linkstream.encoders.graph import Block, End
 from linkstream.encoders.local import LocalNetwork
 from linkstream.encoders.tracks import TrackEncoder
+from linkstream.engine.listing import Listing, edge_traits, list_sums
 from linkstream.engine.paths import path_figures
 from linkstream.schemas.times import DAY
 from linkstream.state.adjacency import Adjacency
@@ -44,7 +47,7 @@ class Snapshot:
         other = adjacency.other[: len(self.edges)]
         self.other = np.where(self.edge_live & self.live[other], other, -1)
         self._weight = np.zeros(len(self.edges), np.float32)
-        self._degree = np.zeros(len(self.nodes), np.float32)  # 0 until the node's listed edges are weighed
+        self._listing = Listing(len(self.nodes), len(self.edges), self.lists.shape[1])
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -57,14 +60,28 @@ class Snapshot:
         live = self.other[edges] >= 0
         return edges[live], place[live]
 
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """Each node's live links, listed or not: float32 `[nodes, relations]`."""
+        relations, owner = self.lists.shape[1], self.adjacency.owner[: len(self.other)]
+        linked = (self.other >= 0) & (self.other != owner)
+        cells = owner[linked].astype(np.int64) * relations + self.adjacency.relation[: len(owner)][linked]
+        return np.bincount(cells, minlength=len(self.lists) * relations).reshape(-1, relations).astype(np.float32)
+
+    @cached_property
+    def _degree(self) -> np.ndarray:
+        return self.degrees.sum(axis=1).clip(min=1)
+
     def weights(self, nodes: np.ndarray) -> np.ndarray:
         """Every edge's probability, by slot. Only the listed edges of `nodes` are sure to be filled in."""
-        for part in chunks(distinct(nodes[self._degree[nodes] == 0], len(self.nodes))):
+        for part in chunks(distinct(nodes[~self._listing.filled[nodes]], len(self.nodes))):
             edges, place = self.listed(part)
-            self._degree[part] = np.maximum(np.bincount(place, minlength=len(part)), 1)
-            for some in chunks(edges):
-                relation = self.tensor(self.adjacency.relation[some].astype(np.int64))
-                self._weight[some] = self.local.edge_probability(self.encode_edges(some), relation).cpu().numpy()
+            relation, rows = self.adjacency.relation[edges].astype(np.int64), self.edges.rows.take(edges, axis=0)
+            for some, codes, their_rows in zip(chunks(edges), chunks(relation), chunks(rows), strict=True):
+                encoded = self._encode(self.local.edge, their_rows)
+                self._weight[some] = self.local.edge_probability(encoded, self.tensor(codes)).cpu().numpy()
+            traits = edge_traits(rows, self._weight[edges], self.at)
+            self._listing.add(part, place * self.lists.shape[1] + relation, self.other[edges], traits)
         return self._weight
 
     def encode_edges(self, edges: np.ndarray) -> Tensor:
@@ -82,11 +99,9 @@ class Snapshot:
 
     def node_inputs(self, nodes: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """The arguments of `GraphNetwork.start`."""
-        edges, place = self.listed(nodes)
-        relations = self.lists.shape[1]
-        cell = place * relations + self.adjacency.relation[edges]
-        sums = [np.bincount(cell, weights, len(nodes) * relations) for weights in (None, self.weights(nodes)[edges])]
-        lists = np.arcsinh(np.stack(sums, axis=1), dtype=np.float32).reshape(len(nodes), 2 * relations)
+        self.weights(nodes)
+        sums = list_sums(self._listing.bounds[nodes], self._listing.traits)
+        lists = np.arcsinh(np.concatenate([sums, self.degrees[nodes]], axis=1))
         return self.encode_nodes(nodes), self.tensor(lists), self.tensor(self.node_type[nodes])
 
     def blocks(self, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, list[Block]]:
@@ -110,8 +125,10 @@ class Snapshot:
 
     def end(self, near: np.ndarray, relation: np.ndarray, far: np.ndarray, embedding: Tensor, known: bool) -> End:
         """The link heads' inputs from `near`'s side, for pairs that are all known or all new."""
-        ends = distinct(np.r_[near, far], len(self.nodes))
-        weight = self.weights(np.r_[ends, self.other[self.listed(ends)[0]]])
-        paths = np.arcsinh(10 * path_figures(near, far, self.lists, self.other, weight, self._degree)) / 2
+        listing, categories = self._listing, len(self.adjacency.tracks.spec.categories)
+        self.weights(np.r_[near, far, self.other[self.listed(distinct(far, len(self.nodes)))[0]]])
+        paths = path_figures(near, far, listing.bounds, listing.other, listing.traits, self._degree, categories)
         edge = self.encode_edges(self.find(near, relation, far)) if known else embedding[:, :0]
-        return End(self.encode_nodes(near), embedding, edge, self.tensor(paths))
+        nodes, place = np.unique(near, return_inverse=True)
+        node = self.encode_nodes(nodes).index_select(0, self.tensor(place))
+        return End(node, embedding, edge, self.tensor(np.arcsinh(5 * paths) / 2))

@@ -1,6 +1,6 @@
 """Gradient descent, and calibration."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -8,21 +8,27 @@ from torch import Tensor, nn
 from linkstream.encoders.layers import Head
 from linkstream.offline.progress import with_progress
 
-RATE = 0.006
-WEIGHT_DECAY = 0.1
+RATE = 0.008
+WEIGHT_DECAY = 0.4
 CALIBRATION_PRIOR = 10.0  # the pull towards no correction, in samples
 
 
 class Descent:
-    """AdamW, with a rate that rises briefly and then falls to zero over `steps`."""
+    """AdamW, with a rate that rises briefly and then falls to zero over `steps`. No `level` decays."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], steps: int) -> None:
-        self._parameters, self._steps, self._done = list(parameters), steps, 0
-        self._optimiser = torch.optim.AdamW(self._parameters, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True)
+    def __init__(self, network: nn.Module, steps: int) -> None:
+        self._steps, self._done = steps, 0
+        named = list(network.named_parameters())
+        groups = [
+            {"params": [value for name, value in named if name.endswith("level") == free], "weight_decay": decay}
+            for free, decay in ((False, WEIGHT_DECAY), (True, 0.0))
+        ]
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
     def step(self, loss: Tensor) -> None:
         progress = (self._done + 0.5) / self._steps
-        self._optimiser.param_groups[0]["lr"] = RATE * min(20 * progress, 1 - progress)
+        for group in self._optimiser.param_groups:
+            group["lr"] = RATE * min(20 * progress, 1 - progress)
         loss.backward()
         self._optimiser.step()
         self._optimiser.zero_grad()
@@ -46,7 +52,7 @@ def descend(
     network: nn.Module, loss: Callable[[Tensor], Tensor], count: int, size: int, steps: int, description: str
 ) -> None:
     """Minimise `loss`, which is given batches of places below `count`."""
-    descent = Descent(network.parameters(), steps)
+    descent = Descent(network, steps)
     for _, batch in zip(with_progress(range(steps), description), batches(count, size, steps), strict=True):
         descent.step(loss(batch))
 

@@ -10,12 +10,13 @@ from linkstream.engine.snapshot import Snapshot
 from linkstream.offline.progress import with_progress
 from linkstream.training.descent import Descent
 from linkstream.training.history import History
-from linkstream.training.pairs import GROUP, Pairs, PairSampler, snapshots
+from linkstream.training.pairs import Pairs, PairSampler, snapshots
 from linkstream.training.sampling import cutoffs
 
 CUTOFFS, STEPS = 24, 8  # at most; the steps are per cutoff
 KNOWN, NEW = 768, 64  # pairs and groups per step
-FANOUT = 6  # neighbours per node
+NEW_WEIGHT = 0.25
+FANOUT = 6  # neighbours per node and relation
 
 
 def fit_graph(history: History, model: Model, rng: np.random.Generator) -> GraphNetwork:
@@ -23,7 +24,7 @@ def fit_graph(history: History, model: Model, rng: np.random.Generator) -> Graph
     network, relations = model.graph().requires_grad_(True), len(history.spec.relations)
     times = cutoffs(history, min(6 + len(history.at) // 2_000, CUTOFFS), rng)
     steps = min(3 + len(history.at) // 10_000, STEPS)
-    descent = Descent(network.parameters(), len(times) * steps)
+    descent = Descent(network, len(times) * steps)
     for _, snapshot in zip(with_progress(times, "Fitting the GAT"), snapshots(history, model, times), strict=True):
         sampler = PairSampler(history, snapshot, rng)
         for _ in range(steps):
@@ -36,8 +37,8 @@ def fit_graph(history: History, model: Model, rng: np.random.Generator) -> Graph
             embeddings = sampled_embeddings(network, snapshot, nodes, rng)
             loss = outcomes.loss(_logits(network, snapshot, known, nodes, embeddings, True))
             for pairs, contrasts in new:
-                logits = _logits(network, snapshot, pairs, nodes, embeddings, False).unflatten(0, (-1, GROUP))
-                loss = loss + (contrasts.rank_loss(logits) + contrasts.odds_loss(logits)) / (4 * relations)
+                logits = _logits(network, snapshot, pairs, nodes, embeddings, False)
+                loss = loss + NEW_WEIGHT / relations * contrasts.rank_loss(logits)
             descent.step(loss)
     return network
 

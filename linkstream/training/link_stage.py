@@ -20,7 +20,8 @@ from linkstream.training.sampling import cutoffs, stack, take
 
 CUTOFFS = 32  # at most
 KNOWN, NEW = 8_000, 800  # pairs and groups per cutoff
-BATCH, PASSES, STEPS = 64, 3, 1000  # of groups
+KNOWN_STEPS = 1200
+BATCH, PASSES, STEPS = 48, 3, 600  # of groups
 
 
 class Links(NamedTuple):
@@ -65,9 +66,10 @@ def link_samples(history: History, model: Model, rng: np.random.Generator) -> Li
 def fit_links(network: GraphNetwork, samples: LinkSamples) -> None:
     links, outcomes = _stacked(samples.known)
     logits = partial(links.logits, network, True)
-    fit_head(network.known_head, logits, outcomes, "Fitting known links")
+    fit_head(network.known_head, logits, outcomes, links.at.numpy(), KNOWN_STEPS, "Fitting known links")
     calibrate_head(network.known_head, logits, outcomes, links.relation, links.at.numpy())
     network.new_rate.copy_(torch.from_numpy(samples.new_rate))
+    network.new_head.reset()
     network.new_head.fix(torch.arange(len(samples.new_rate)), network.new_rate)
     if samples.new:
         _fit_new(network, *_stacked(samples.new))
@@ -76,18 +78,18 @@ def fit_links(network: GraphNetwork, samples: LinkSamples) -> None:
 def _fit_new(network: GraphNetwork, links: Links, contrasts: Contrasts) -> None:
     def logits(groups: Tensor) -> Tensor:
         members = (groups[:, None] * GROUP + torch.arange(GROUP)).ravel()
-        return links.logits(network, False, members).unflatten(0, (-1, GROUP))
+        return links.logits(network, False, members)
 
     def loss(groups: Tensor) -> Tensor:
-        found, labels = logits(groups), take(contrasts, groups)
-        return labels.rank_loss(found) + labels.odds_loss(found)
+        return take(contrasts, groups).loss(logits(groups))
 
     count, relation = len(contrasts.met), links.relation[::GROUP].numpy()
+    network.new_head.level.data[:] = contrasts.level()
     descend(network.new_head, loss, count, BATCH, step_count(count, BATCH, PASSES, STEPS), "Fitting new links")
     for code in np.unique(relation).tolist():
         recent = latest(relation == code, links.at[::GROUP].numpy())
         with torch.no_grad():
-            found = torch.cat([logits(part) for part in recent.split(512)])
+            found = torch.cat([logits(part).mean(0, keepdim=True) for part in recent.split(512)], dim=1)
         calibrate(network.new_head, code, partial(_corrected_loss, take(contrasts, recent), found), len(recent))
 
 

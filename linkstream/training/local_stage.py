@@ -15,6 +15,7 @@ from linkstream.training.track_samples import Chains, TrackSamples, track_sample
 
 BATCH, PASSES, STEPS = 256, 2, 600  # a batch has this many events, and as many quiet times
 UNROLLS = 6
+HEAD_STEPS = 2000
 
 
 def fit_local(history: History, rng: np.random.Generator) -> LocalNetwork:
@@ -33,7 +34,7 @@ def _fit_encoders(local: LocalNetwork, samples: TrackSamples, relations: int) ->
     spare = Head(local.edge.width + local.node.width, 32, relations)
     events, quiet = len(samples.context), len(samples.at) - len(samples.context)
     steps = step_count(events, BATCH, PASSES, STEPS)
-    descent = Descent(nn.ModuleList([local, spare]).parameters(), steps)
+    descent = Descent(nn.ModuleList([local, spare]), steps)
     work = zip(batches(events, BATCH, steps), batches(quiet, BATCH, steps), strict=True)
     for step, (sent, idle) in zip(with_progress(range(steps), "Fitting the GRUs"), work, strict=True):
         idle = idle + events
@@ -58,13 +59,13 @@ def _fit_heads(local: LocalNetwork, samples: TrackSamples) -> None:
 
 
 def _fit(head: Head, inputs: Tensor, samples: TrackSamples, chosen: Tensor, description: str) -> None:
-    relation, outcomes = samples.relation[chosen], take(samples.outcomes, chosen)
+    relation, outcomes, at = samples.relation[chosen], take(samples.outcomes, chosen), samples.at[chosen.numpy()]
 
     def logits(batch: Tensor) -> Tensor:
         return head(take(inputs, batch), relation[batch])
 
-    fit_head(head, logits, outcomes, description)
-    calibrate_head(head, logits, outcomes, relation, samples.at[chosen.numpy()])
+    fit_head(head, logits, outcomes, at, HEAD_STEPS, description)
+    calibrate_head(head, logits, outcomes, relation, at)
 
 
 @torch.no_grad()

@@ -29,9 +29,14 @@ class Outcomes(NamedTuple):
         return cls(*(torch.from_numpy(array.astype(np.float32)) for array in (seen & (places == period), exposure)))
 
     def loss(self, logits: Tensor) -> Tensor:
-        """The negative log-likelihood of hazard logits `[n, periods]`, per unit of weight."""
-        total = binary_cross_entropy_with_logits(logits, self.met, self.exposure, reduction="sum")
-        return total / self.exposure[:, 0].sum().clamp(min=1e-9)
+        """The negative log-likelihood of hazard logits `[members, n, periods]`, per unit of weight."""
+        total = binary_cross_entropy_with_logits(logits, self.met.expand_as(logits), self.exposure, reduction="sum")
+        return total / len(logits) / self.exposure[:, 0].sum().clamp(min=1e-9)
+
+    def level(self) -> Tensor:
+        """The logit of each period's overall hazard, to start a head from."""
+        unit = self.exposure[:, 0].mean() + 1e-12
+        return (((self.met * self.exposure).sum(0) + unit / 10) / (self.exposure.sum(0) + unit)).logit()
 
 
 def period_ends(history: History) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import logsigmoid
 
 from linkstream.encoders.bins import COUNT
 from linkstream.encoders.model import Model
@@ -24,6 +24,8 @@ RIVALS, BYSTANDERS = 7, 4  # a new link is set against other partners for its pa
 GROUP = 1 + RIVALS + BYSTANDERS
 NEARBY, NEARBY_SHARE = 32, 0.3  # how many nodes count as near, and the share of negatives drawn from them
 PER_RECEIVER = 10  # new links per cutoff
+ODDS_WEIGHT = 0.3
+BARRED = 30.0  # taken from a logit to leave it out
 
 
 class Pairs(NamedTuple):
@@ -41,15 +43,24 @@ class Contrasts(NamedTuple):
     odds_offset: Tensor  # [groups, 1 + BYSTANDERS]: log of how much sampling raised each pair's odds
 
     def rank_loss(self, logits: Tensor) -> Tensor:
-        """How badly logits `[groups, GROUP, periods]` pick out the payer's partner, and the period."""
-        scores = logits[:, : 1 + RIVALS] + self.rival_offset[:, :, None] + (self.seen[:, None] - 1) * 50
-        return -(scores.flatten(1).log_softmax(1)[:, : self.met.shape[1]] * self.met).sum(1).mean()
+        """How badly logits `[members, groups * GROUP, periods]` pick out the payer's partner, and the period."""
+        rivals = logits.unflatten(1, (-1, GROUP))[:, :, : 1 + RIVALS]
+        scores = rivals + (self.rival_offset[:, :, None] + (self.seen[:, None] - 1) * BARRED)
+        return -(scores.flatten(2).log_softmax(2)[:, :, : self.met.shape[1]] * self.met).sum(2).mean()
 
     def odds_loss(self, logits: Tensor) -> Tensor:
         """Logistic loss against the bystanders. Its offsets make it least at the true rate of new links."""
-        link = (logits[:, 0] * self.met).sum(1) + self.odds_offset[:, 0]
-        apart = logits[:, 1 + RIVALS :] + self.odds_offset[:, 1:, None]
-        return softplus(-link).mean() + (softplus(apart) * self.seen[:, None]).sum((1, 2)).mean()
+        groups = logits.unflatten(1, (-1, GROUP))
+        link = (groups[:, :, 0] * self.met).sum(2) + self.odds_offset[:, 0]
+        apart = groups[:, :, 1 + RIVALS :] + self.odds_offset[:, 1:, None]
+        return -logsigmoid(link).mean() - (logsigmoid(-apart) * self.seen[:, None]).sum((2, 3)).mean()
+
+    def loss(self, logits: Tensor) -> Tensor:
+        return self.rank_loss(logits) + ODDS_WEIGHT * self.odds_loss(logits)
+
+    def level(self) -> Tensor:
+        """A logit that gives about the right number of new links, to start a head from."""
+        return -(self.odds_offset[:, 1:].exp().sum(1) * self.seen.sum(1)).mean().clamp(min=1).log()
 
 
 def snapshots(history: History, model: Model, cutoffs: list[int]) -> Iterator[Snapshot]:
@@ -109,7 +120,7 @@ class PairSampler:
         pairs = Pairs(a.ravel(), np.full(a.size, relation), np.c_[partner, rivals, bystanders].ravel())
         wait = history.wait(*pairs, at)
         apart = (wait >= seen_for(history, at)) & (pairs.a != pairs.b) & (self._snapshot.find(*pairs) < 0)
-        barred = -100.0 * ~apart.reshape(a.shape)
+        barred = -BARRED * ~apart.reshape(a.shape)
         barred[:, 0] = 0
         # A pair of like nodes can be drawn from either end.
         draws = len(kept) * BYSTANDERS * (2 if payers is partners else 1)

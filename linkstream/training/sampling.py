@@ -15,7 +15,7 @@ Rows = TypeVar("Rows")  # a tensor, or a named tuple of Rows that all have the s
 
 def half_life(history: History) -> float:
     """How fast older samples lose weight."""
-    return max(2.0 * history.spec.horizon, (history.end - history.start) / 4)
+    return max(1.5 * history.spec.horizon, (history.end - history.start) / 6)
 
 
 def recency(history: History, at: np.ndarray) -> np.ndarray:
