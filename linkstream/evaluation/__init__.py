@@ -1,0 +1,1 @@
+"""The model beside its baselines: splits, questions, metrics and the report."""
