@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Any
 from linkstream.schemas.errors import LinkstreamError
 
 if TYPE_CHECKING:
-    from linkstream.api.commands import backfill, explain, features, groups, score, similar, simulate, train
+    from linkstream.api.commands import (
+        backfill,
+        evaluate,
+        evaluate_static,
+        explain,
+        features,
+        groups,
+        score,
+        similar,
+        simulate,
+        train,
+    )
     from linkstream.encoders.model import Model
     from linkstream.schemas.settings import Settings
     from linkstream.streams.reader import Reader
@@ -17,6 +28,8 @@ __all__ = [
     "Reader",
     "Settings",
     "backfill",
+    "evaluate",
+    "evaluate_static",
     "explain",
     "features",
     "groups",

@@ -4,14 +4,15 @@
 its file, by default `linkstream.toml` if there is one. A result is in pandas when its input was.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from linkstream.api.frames import Events, Frame, extended, like, ordered_events
+from linkstream.api.frames import Events, Frame, as_polars, extended, like, ordered_events
 from linkstream.encoders.model import Model
 from linkstream.offline import backfill as backfilling
 from linkstream.offline import explain as explaining
@@ -22,6 +23,7 @@ from linkstream.offline.groups import recurring_groups
 from linkstream.offline.score import PAIR
 from linkstream.offline.score import score as add_scores
 from linkstream.offline.similar import similar as find_similar
+from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.flat import DEFAULT_TYPE
 from linkstream.schemas.records import FEATURE_TOPICS
 from linkstream.schemas.settings import Settings, SettingsSource, as_settings
@@ -120,9 +122,64 @@ def explain(
     return replace(found, table=like(events, found.table))
 
 
+def evaluate(
+    events: Events,
+    *,
+    protocol: str = "out-of-time",
+    horizon: str | None = None,
+    cutoff: Time | None = None,
+    model: ModelSource | None = None,
+    without: str | Sequence[str] = (),
+    seed: int = 0,
+    output: str | Path | None = None,
+    settings: SettingsSource = None,
+) -> dict[str, Any]:
+    """The model beside the baselines, as in `metrics.json`. The folder `output` gets that file and `report.html`."""
+    from linkstream.evaluation import evaluate as evaluating  # LightGBM and scikit-learn take seconds to import
+
+    config, length = as_settings(settings), parse_duration(horizon) if horizon else None
+    loaded, left_out = None if model is None else _model(model), [without] if isinstance(without, str) else without
+    ordered = ordered_events(events, config)
+    return _reported(
+        evaluating.evaluate(ordered, config, protocol, length, _time(cutoff), loaded, left_out, seed), output
+    )
+
+
+def evaluate_static(
+    edges: Mapping[str, Frame],
+    nodes: Frame | None = None,
+    *,
+    seed: int = 0,
+    output: str | Path | None = None,
+    settings: SettingsSource = None,
+) -> dict[str, Any]:
+    """`evaluate` by edge sampling, on each relation's frame of `src, dst`. `nodes` has `node` and its attributes."""
+    from linkstream.evaluation import evaluate as evaluating
+
+    if not isinstance(edges, Mapping):
+        raise LinkstreamError(
+            f'expected edges by relation, such as {{"transfer": frame}}, got a {type(edges).__name__}'
+        )
+    tables = {relation: as_polars(frame) for relation, frame in edges.items()}
+    attributes = None if nodes is None else as_polars(nodes)
+    return _reported(evaluating.evaluate_static(tables, attributes, as_settings(settings), seed), output)
+
+
+def _reported(evaluation: dict[str, Any], output: str | Path | None) -> dict[str, Any]:
+    if output is not None:
+        from linkstream.evaluation.report import write_report
+
+        write_report(evaluation, Path(output))
+    return evaluation
+
+
+def _model(model: ModelSource) -> Model:
+    return model if isinstance(model, Model) else Model.load(Path(model))
+
+
 def _inputs(model: ModelSource, events: Events, settings: SettingsSource) -> tuple[Model, pl.DataFrame, Settings]:
     config = as_settings(settings)
-    return model if isinstance(model, Model) else Model.load(Path(model)), ordered_events(events, config), config
+    return _model(model), ordered_events(events, config), config
 
 
 def _time(time: Time | None) -> int | None:

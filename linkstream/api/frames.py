@@ -26,7 +26,7 @@ def ordered_events(events: Events, settings: Settings) -> pl.DataFrame:
     parts = [
         read_events([f"{relation}={source}"], settings)
         if isinstance(source, str | Path)
-        else frame_events(_polars(source), relation, settings)
+        else frame_events(as_polars(source), relation, settings)
         for relation, source in events.items()
     ]
     return in_order(pl.concat([EVENT.to_frame(), *parts]))
@@ -43,7 +43,7 @@ def extended(rows: Frame, ids: list[str], compute: Callable[[pl.DataFrame], pl.D
     read = [name for name in (*ids, "ts") if name in rows.columns]
     if not read:
         raise LinkstreamError(f"expected columns among {', '.join(ids)} in the rows, got {list(rows.columns)}")
-    asked = _polars(rows[read])
+    asked = as_polars(rows[read])
     added = compute(asked.with_columns(as_text(asked[name]).alias(name) for name in read if name in ids)).drop(read)
     check_free(added.columns, rows.columns)
     if _is_pandas(rows):
@@ -60,7 +60,7 @@ def _check_frame(frame: object) -> None:
         raise LinkstreamError(f"expected a Polars or pandas DataFrame, got {type(frame).__name__}")
 
 
-def _polars(frame: Frame) -> pl.DataFrame:
+def as_polars(frame: Frame) -> pl.DataFrame:
     _check_frame(frame)
     try:
         return pl.from_pandas(frame) if _is_pandas(frame) else frame
