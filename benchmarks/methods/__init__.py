@@ -1,0 +1,1 @@
+"""Published link prediction methods beside linkstream, on the splits of `linkstream evaluate`."""
