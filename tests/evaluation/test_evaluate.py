@@ -88,6 +88,14 @@ def test_edge_sampling_trains_without_the_hidden_edges_and_a_seed_repeats_it(eve
     assert "log_loss" not in hidden["methods"]["linkstream"]["metrics"]
 
 
+def test_a_relation_that_starts_after_the_cutoff_leaves_the_other_measured(events, trained_on):
+    cutoff = parse_time("2025-12-01")
+    late_cards = events.filter((pl.col("relation") == "transfer") | (pl.col("ts") >= cutoff))
+    found = evaluating.evaluate(late_cards, Settings(), horizon=20 * DAY, cutoff=cutoff)
+    assert list(found["relations"]["card"]) == ["event"]
+    assert value(found["relations"]["transfer"]["known"], "LightGBM on counters") > 0.6
+
+
 def test_attributes_reveal_the_hidden_edges_of_a_static_graph(tmp_path):
     club, rng = np.arange(600) // 20, np.random.default_rng(0)
     src = rng.integers(600, size=900)
