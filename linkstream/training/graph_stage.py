@@ -8,13 +8,14 @@ from linkstream.encoders.graph import LAYERS, GraphNetwork
 from linkstream.encoders.model import Model
 from linkstream.engine.snapshot import Snapshot
 from linkstream.offline.progress import with_progress
-from linkstream.training.descent import Descent
+from linkstream.training.descent import Descent, Pace
 from linkstream.training.history import History
 from linkstream.training.pairs import Pairs, PairSampler, snapshots
 from linkstream.training.sampling import cutoffs
 
-CUTOFFS, STEPS = 24, 8  # at most; the steps are per cutoff
-KNOWN, NEW = 768, 64  # pairs and groups per step
+CUTOFFS = 24
+PACE = Pace(batch=768, passes=0.5, steps=192)  # of known pairs, with a pass counted in events
+NEW = 64  # groups per step
 NEW_WEIGHT = 0.25
 FANOUT = 6  # neighbours per node and relation
 
@@ -22,13 +23,13 @@ FANOUT = 6  # neighbours per node and relation
 def fit_graph(history: History, model: Model, rng: np.random.Generator) -> GraphNetwork:
     """`model` brings the fitted local network, and the graph network to start from."""
     network, relations = model.graph().requires_grad_(True), len(history.spec.relations)
-    times = cutoffs(history, min(6 + len(history.at) // 2_000, CUTOFFS), rng)
-    steps = min(3 + len(history.at) // 10_000, STEPS)
-    descent = Descent(network, len(times) * steps)
+    times = cutoffs(history, CUTOFFS, rng)
+    steps = PACE.over(len(history.at)).steps // len(times)
+    descent = Descent(network, PACE._replace(steps=len(times) * steps))
     for _, snapshot in zip(with_progress(times, "Fitting the GAT"), snapshots(history, model, times), strict=True):
         sampler = PairSampler(history, snapshot, rng)
         for _ in range(steps):
-            known, outcomes = sampler.known(KNOWN)
+            known, outcomes = sampler.known(PACE.batch)
             new = [drawn for code in range(relations) if (drawn := sampler.new(code, NEW // relations + 1))]
             asked = [known, *(pairs for pairs, _ in new)]
             nodes = np.unique(np.concatenate([end for pairs in asked for end in (pairs.a, pairs.b)]))

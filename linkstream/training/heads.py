@@ -1,20 +1,17 @@
 """Fits and calibrates one head on inputs that no longer change."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from linkstream.encoders.layers import PERIODS, Head
-from linkstream.training.descent import calibrate, descend, step_count
+from linkstream.training.calibration import Logits, calibrate
+from linkstream.training.descent import Pace, descend
 from linkstream.training.outcomes import Outcomes
 from linkstream.training.sampling import take
 
-BATCH, PASSES = 384, 20
 SEASONS = 48  # stretches of time that each get their own level
-RECENT = 0.4  # the latest share of a relation's samples, on which it is calibrated
+AMPLE = 30_000  # with fewer meetings than this to learn from, weights decay faster
 
 
 class Seasons(nn.Module):
@@ -34,39 +31,21 @@ class Seasons(nn.Module):
 
 
 def fit_head(
-    head: Head, logits: Callable[[Tensor], Tensor], outcomes: Outcomes, at: np.ndarray, steps: int, description: str
+    head: Head, logits: Logits, outcomes: Outcomes, relation: Tensor, at: np.ndarray, pace: Pace, description: str
 ) -> None:
-    """`logits` runs `head` on a batch of sample numbers, and `at` holds the samples' times. `steps` is a limit."""
+    """Fit `head` afresh. `logits` runs it on a batch of sample numbers, and `at` holds the samples' times."""
     if not len(at):
         return
     seasons = Seasons(at)
     # Labels a hair short of certain, or the logits run away where every sample has the same outcome.
-    outcomes = outcomes._replace(met=outcomes.met + (0.1 - 0.2 * outcomes.met) / len(at))
+    softened = outcomes._replace(met=outcomes.met + (0.1 - 0.2 * outcomes.met) / len(at))
 
     def loss(batch: Tensor) -> Tensor:
-        labels = take(outcomes, batch)
+        labels = take(softened, batch)
         return labels.loss(logits(batch) + seasons(batch, labels.exposure))
 
     head.reset()
     head.level.data[:] = outcomes.level()
-    steps = step_count(len(at), BATCH, PASSES, steps)
-    descend(nn.ModuleList([head, seasons]), loss, len(at), BATCH, steps, description)
-
-
-def calibrate_head(
-    head: Head, logits: Callable[[Tensor], Tensor], outcomes: Outcomes, relation: Tensor, at: np.ndarray
-) -> None:
-    for code in relation.unique().tolist():
-        recent = latest(relation.numpy() == code, at)
-        with torch.no_grad():
-            found = torch.cat([logits(part).mean(0, keepdim=True) for part in recent.split(4096)], dim=1)
-        calibrate(head, code, partial(_corrected_loss, take(outcomes, recent), found), len(recent))
-
-
-def latest(marked: np.ndarray, at: np.ndarray) -> Tensor:
-    """The places of the RECENT share of the marked samples."""
-    return torch.from_numpy(np.flatnonzero(marked & (at >= np.quantile(at[marked], 1 - RECENT))))
-
-
-def _corrected_loss(outcomes: Outcomes, logits: Tensor, slope: Tensor, intercept: Tensor) -> Tensor:
-    return outcomes.loss(logits * slope + intercept)
+    scarcity = (AMPLE / outcomes.met.sum()).sqrt().clamp(0.7, 3).item()
+    descend(nn.ModuleList([head, seasons]), loss, len(at), pace._replace(decay=pace.decay * scarcity), description)
+    calibrate(head, logits, outcomes, relation, at)

@@ -11,17 +11,18 @@ from linkstream.encoders.graph import End, GraphNetwork
 from linkstream.encoders.model import Model
 from linkstream.engine.inference import Inference
 from linkstream.offline.progress import with_progress
-from linkstream.training.descent import calibrate, descend, step_count
-from linkstream.training.heads import calibrate_head, fit_head, latest
+from linkstream.training.calibration import calibrate_new
+from linkstream.training.descent import Pace, descend
+from linkstream.training.heads import fit_head
 from linkstream.training.history import History
 from linkstream.training.outcomes import Outcomes
 from linkstream.training.pairs import GROUP, Contrasts, Pairs, PairSampler, snapshots
 from linkstream.training.sampling import cutoffs, stack, take
 
-CUTOFFS = 32  # at most
-KNOWN, NEW = 8_000, 800  # pairs and groups per cutoff
-KNOWN_STEPS = 1200
-BATCH, PASSES, STEPS = 48, 3, 600  # of groups
+CUTOFFS = 32
+KNOWN, NEW = 256_000, 25_000  # pairs and groups, over all cutoffs
+KNOWN_HEAD = Pace(batch=384, passes=10, steps=1200, rate=0.004, decay=0.7)
+NEW_HEAD = Pace(batch=48, passes=3, steps=600)
 
 
 class Links(NamedTuple):
@@ -50,15 +51,15 @@ class LinkSamples(NamedTuple):
 
 def link_samples(history: History, model: Model, rng: np.random.Generator) -> LinkSamples:
     network, relations = model.graph(), len(history.spec.relations)
-    times = cutoffs(history, min(6 + len(history.at) // 2_000, CUTOFFS), rng)
+    times = cutoffs(history, CUTOFFS, rng)
     known, new, rates = [], [], np.zeros((relations, 2))
     for _, snapshot in zip(with_progress(times, "Sampling links"), snapshots(history, model, times), strict=True):
         sampler, inference = PairSampler(history, snapshot, rng), Inference(snapshot, network)
-        pairs, outcomes = sampler.known(KNOWN)
+        pairs, outcomes = sampler.known(KNOWN // len(times))
         known.append((Links.of(inference, pairs, True), outcomes))
         for code in range(relations):
             rates[code] += sampler.new_rate(code)
-            if drawn := sampler.new(code, NEW // relations + 1):
+            if drawn := sampler.new(code, NEW // len(times) // relations + 1):
                 new.append((Links.of(inference, drawn[0], False), drawn[1]))
     return LinkSamples(known, new, (rates[:, 0] + 0.5) / (rates.sum(1) + 100))
 
@@ -66,8 +67,7 @@ def link_samples(history: History, model: Model, rng: np.random.Generator) -> Li
 def fit_links(network: GraphNetwork, samples: LinkSamples) -> None:
     links, outcomes = _stacked(samples.known)
     logits = partial(links.logits, network, True)
-    fit_head(network.known_head, logits, outcomes, links.at.numpy(), KNOWN_STEPS, "Fitting known links")
-    calibrate_head(network.known_head, logits, outcomes, links.relation, links.at.numpy())
+    fit_head(network.known_head, logits, outcomes, links.relation, links.at.numpy(), KNOWN_HEAD, "Fitting known links")
     network.new_rate.copy_(torch.from_numpy(samples.new_rate))
     network.new_head.reset()
     network.new_head.fix(torch.arange(len(samples.new_rate)), network.new_rate)
@@ -83,18 +83,9 @@ def _fit_new(network: GraphNetwork, links: Links, contrasts: Contrasts) -> None:
     def loss(groups: Tensor) -> Tensor:
         return take(contrasts, groups).loss(logits(groups))
 
-    count, relation = len(contrasts.met), links.relation[::GROUP].numpy()
     network.new_head.level.data[:] = contrasts.level()
-    descend(network.new_head, loss, count, BATCH, step_count(count, BATCH, PASSES, STEPS), "Fitting new links")
-    for code in np.unique(relation).tolist():
-        recent = latest(relation == code, links.at[::GROUP].numpy())
-        with torch.no_grad():
-            found = torch.cat([logits(part).mean(0, keepdim=True) for part in recent.split(512)], dim=1)
-        calibrate(network.new_head, code, partial(_corrected_loss, take(contrasts, recent), found), len(recent))
-
-
-def _corrected_loss(contrasts: Contrasts, logits: Tensor, slope: Tensor, intercept: Tensor) -> Tensor:
-    return contrasts.odds_loss(logits * slope + intercept)
+    descend(network.new_head, loss, len(contrasts.met), NEW_HEAD, "Fitting new links")
+    calibrate_new(network.new_head, logits, contrasts, links.relation[::GROUP], links.at[::GROUP].numpy())
 
 
 def _stacked(samples: list) -> tuple:

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 from linkstream.encoders.layers import Head
 from linkstream.encoders.local import LocalNetwork
 from linkstream.offline.progress import with_progress
-from linkstream.training.descent import Descent, batches, step_count
-from linkstream.training.heads import calibrate_head, fit_head
+from linkstream.training.descent import Descent, Pace
+from linkstream.training.heads import fit_head
 from linkstream.training.history import History
 from linkstream.training.sampling import take
 from linkstream.training.track_samples import Chains, TrackSamples, track_samples
 
-BATCH, PASSES, STEPS = 256, 2, 600  # a batch has this many events, and as many quiet times
+ENCODERS = Pace(batch=256, passes=1, steps=600)  # a batch has this many events, and as many quiet times
+EVENT_HEAD, EDGE_HEAD = Pace(batch=384, passes=15, steps=2000), Pace(batch=384, passes=5, steps=800)
 UNROLLS = 6
-HEAD_STEPS = 2000
 
 
 def fit_local(history: History, rng: np.random.Generator) -> LocalNetwork:
@@ -33,10 +33,10 @@ def _fit_encoders(local: LocalNetwork, samples: TrackSamples, relations: int) ->
     """A spare head reads the edge and its node at quiet times, or the node GRU would learn from senders only."""
     spare = Head(local.edge.width + local.node.width, 32, relations)
     events, quiet = len(samples.context), len(samples.at) - len(samples.context)
-    steps = step_count(events, BATCH, PASSES, STEPS)
-    descent = Descent(nn.ModuleList([local, spare]), steps)
-    work = zip(batches(events, BATCH, steps), batches(quiet, BATCH, steps), strict=True)
-    for step, (sent, idle) in zip(with_progress(range(steps), "Fitting the GRUs"), work, strict=True):
+    pace = ENCODERS.over(events)
+    descent = Descent(nn.ModuleList([local, spare]), pace)
+    work = zip(pace.batches(events), pace.batches(quiet), strict=True)
+    for step, (sent, idle) in zip(with_progress(range(pace.steps), "Fitting the GRUs"), work, strict=True):
         idle = idle + events
         both, sizes = torch.cat([sent, idle]), [len(sent), len(idle)]
         edge, idle_edge = samples.edges.encode(both).split(sizes)
@@ -46,7 +46,7 @@ def _fit_encoders(local: LocalNetwork, samples: TrackSamples, relations: int) ->
         with_node = spare(torch.cat([idle_edge, idle_node], dim=1), samples.relation[idle])
         later = take(samples.outcomes, idle)
         descent.step(take(samples.outcomes, sent).loss(at_events) + later.loss(alone) + later.loss(with_node))
-        if (steps - 1 - step) % max(steps // UNROLLS, 40) == 0:
+        if (pace.steps - 1 - step) % max(pace.steps // UNROLLS, 40) == 0:
             samples.edges.unroll()
             samples.nodes.unroll()
 
@@ -54,18 +54,17 @@ def _fit_encoders(local: LocalNetwork, samples: TrackSamples, relations: int) ->
 def _fit_heads(local: LocalNetwork, samples: TrackSamples) -> None:
     sent, idle = torch.arange(len(samples.at)).tensor_split([len(samples.context)])
     at_events = torch.cat([_encoded(samples.edges, sent), _encoded(samples.nodes, sent), samples.context], dim=1)
-    _fit(local.event_head, at_events, samples, sent, "Fitting the event head")
-    _fit(local.edge_head, _encoded(samples.edges, idle), samples, idle, "Fitting the edge head")
+    _fit(local.event_head, at_events, samples, sent, EVENT_HEAD, "Fitting the event head")
+    _fit(local.edge_head, _encoded(samples.edges, idle), samples, idle, EDGE_HEAD, "Fitting the edge head")
 
 
-def _fit(head: Head, inputs: Tensor, samples: TrackSamples, chosen: Tensor, description: str) -> None:
+def _fit(head: Head, inputs: Tensor, samples: TrackSamples, chosen: Tensor, pace: Pace, description: str) -> None:
     relation, outcomes, at = samples.relation[chosen], take(samples.outcomes, chosen), samples.at[chosen.numpy()]
 
     def logits(batch: Tensor) -> Tensor:
         return head(take(inputs, batch), relation[batch])
 
-    fit_head(head, logits, outcomes, at, HEAD_STEPS, description)
-    calibrate_head(head, logits, outcomes, relation, at)
+    fit_head(head, logits, outcomes, relation, at, pace, description)
 
 
 @torch.no_grad()

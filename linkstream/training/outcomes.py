@@ -17,6 +17,7 @@ from linkstream.training.history import History
 class Outcomes(NamedTuple):
     met: Tensor  # [n, periods]: 1 in the period of the first meeting
     exposure: Tensor  # [n, periods]: the sample's weight in each period that was seen whole, up to that meeting
+    whole: Tensor  # bool [n]: the whole horizon was seen
 
     @classmethod
     def of(
@@ -26,7 +27,9 @@ class Outcomes(NamedTuple):
         period, places = np.searchsorted(ends, wait, "right")[:, None], np.arange(len(ends))
         seen = np.reshape(since, (-1, 1)) + ends <= history.end
         exposure = (seen & (places <= period)) * np.reshape(weight, (-1, 1))
-        return cls(*(torch.from_numpy(array.astype(np.float32)) for array in (seen & (places == period), exposure)))
+        met = seen & (places == period)
+        whole = np.broadcast_to(seen[:, -1], len(wait)).copy()
+        return cls(*map(torch.from_numpy, (met.astype(np.float32), exposure.astype(np.float32), whole)))
 
     def loss(self, logits: Tensor) -> Tensor:
         """The negative log-likelihood of hazard logits `[members, n, periods]`, per unit of weight."""

@@ -14,6 +14,7 @@ from linkstream.engine.paths import nearby
 from linkstream.engine.snapshot import Snapshot
 from linkstream.engine.update import Updater
 from linkstream.state.adjacency import Adjacency
+from linkstream.state.table import grown
 from linkstream.state.tracks import Tracks
 from linkstream.training.history import History
 from linkstream.training.outcomes import Outcomes, seen_for
@@ -67,6 +68,7 @@ def snapshots(history: History, model: Model, cutoffs: list[int]) -> Iterator[Sn
     """The engine's view at each of the rising `cutoffs`, valid until the next. Slots are the history's nodes."""
     tracks, local, done = Tracks(history.spec), model.local(), 0
     tracks.nodes.locate(history.keys)
+    tracks.edges.rows = grown(tracks.edges.rows, 2 * (history.pair.max() + 1))  # growing later would copy them all
     updater, adjacency = Updater(model, tracks), Adjacency(tracks)
     for cutoff in cutoffs:
         stop = int(np.searchsorted(history.at, cutoff))

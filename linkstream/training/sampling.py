@@ -22,8 +22,13 @@ def recency(history: History, at: np.ndarray) -> np.ndarray:
     return np.exp2((at - history.end) / half_life(history))
 
 
-def cutoffs(history: History, count: int, rng: np.random.Generator) -> list[int]:
-    """Rising times, denser towards the end of the history. Each has labels for part of the horizon at least."""
+def cutoffs(history: History, most: int, rng: np.random.Generator) -> list[int]:
+    """Rising times, denser towards the end of the history. Each has labels for part of the horizon at least.
+
+    A small history gets fewer than `most`, as they would repeat each other, and so does a huge one, as each is dear.
+    """
+    events = len(history.at)
+    count = min(most, 6 + events // 2_000, 10 + 30_000_000 // events)
     first, last = history.start + history.spec.horizon // 8 + 1, history.end - period_ends(history)[1]
     low, high = recency(history, np.array([first, last]))
     level = low + (high - low) * (np.arange(count) + rng.random(count)) / count
