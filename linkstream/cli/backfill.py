@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linkstream.cli.options import Config, ModelFolder, OptionalInputs, output
+from linkstream.cli.talking import talk
 from linkstream.schemas.errors import LinkstreamError
 
 if TYPE_CHECKING:
@@ -38,56 +39,52 @@ def backfill(
     if not (folder or load):
         raise LinkstreamError("expected -o DIR, --load or --publish")
 
+    import polars as pl
+
     from linkstream.encoders.model import Model
     from linkstream.offline.backfill import write_backfill
     from linkstream.offline.replay import check_relations
-    from linkstream.schemas.events import FORGET
+    from linkstream.schemas.events import EVENT, in_order
+    from linkstream.schemas.files import read_events
     from linkstream.schemas.records import FEATURE_TOPICS
     from linkstream.schemas.settings import load_settings
-    from linkstream.schemas.times import parse_duration
+    from linkstream.schemas.times import format_time, parse_duration, parse_time
 
     settings, loaded = load_settings(config), Model.load(model)
     topics = [topic.removeprefix(f"{settings.name}.") for topic in only or FEATURE_TOPICS]
     period = parse_duration(every) if every else None
-    relations = list(loaded.spec.relations) if from_topics else [] if forgets or load else None
-    events = _events(settings, inputs, relations, since, until)
+    start, end = parse_time(since) if since else 0, parse_time(until) if until else 2**62
+    in_range = pl.col("ts").is_between(start, end, "left")
+    files = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
+    if from_topics or forgets or load:
+        events = _with_topics(settings, files, list(loaded.spec.relations) if from_topics else [], in_range)
+    else:
+        events = in_order(files)
     check_relations(loaded.spec, events)
-    if (events["relation"] == FORGET).all():
+    if events.is_empty():
         raise LinkstreamError("the inputs hold no events" + (" in that range of time" if since or until else ""))
     if folder:
         for topic, rows in write_backfill(loaded, events, settings, topics, period, folder).items():
             print(f"{folder / topic}: {rows:,} records")
     if load:
-        import asyncio
-
         from linkstream.offline.progress import with_progress
-        from linkstream.schemas.times import format_time
         from linkstream.streams import loading
 
-        history = events.filter(events["relation"] != FORGET)  # the load reads those from its own topic
-        done = asyncio.run(loading.load(settings, loaded, history, publish, with_progress))
+        times = range(start, events["ts"][-1] + 1)
+        done = talk(settings, loading.load(settings, loaded, files, times, publish, with_progress))
         print(f"{settings.name}: loaded up to {format_time(done.until)}. `linkstream run` goes on from there.")
 
 
-def _events(
-    settings: "Settings", inputs: list[str] | None, relations: list[str] | None, since: str | None, until: str | None
-) -> "pl.DataFrame":
-    """From files and, unless `relations` is None, from the forget topics and those relations' topics."""
+def _with_topics(settings: "Settings", files: "pl.DataFrame", relations: list[str], keep: "pl.Expr") -> "pl.DataFrame":
+    """`files` in order, with the events on those relations' topics and the forgets that the events reach."""
     import polars as pl
 
-    from linkstream.schemas.events import EVENT, in_order, merged
-    from linkstream.schemas.files import read_events
-    from linkstream.schemas.times import parse_time
-
-    in_range = pl.col("ts").is_between(parse_time(since) if since else 0, parse_time(until) if until else 2**62, "left")
-    files = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
-    if relations is None:
-        return in_order(files)
-    import asyncio
-
+    from linkstream.schemas.events import FORGET, merged
+    from linkstream.schemas.forgets import FORGET_LEAD
     from linkstream.streams.history import topic_events
 
-    events, invalid = asyncio.run(topic_events(settings, relations, in_range))
+    events, invalid = talk(settings, topic_events(settings, relations, keep))
     if invalid:
         print(f"Left out {invalid:,} records that `run` would make dead letters.")
-    return merged(files, events)
+    newest = pl.col("ts").filter(pl.col("relation") != FORGET).max()
+    return merged(files, events).filter(pl.col("ts") <= newest + FORGET_LEAD)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from linkstream.cli.options import Config, Inputs, ModelFolder
+from linkstream.cli.talking import talk
 
 
 class Role(StrEnum):
@@ -32,7 +33,6 @@ def run(
 
 def publish(inputs: Inputs, config: Config = None) -> None:
     """Send files to the input topics in event order, creating the topics if they are missing."""
-    import asyncio
 
     from linkstream.offline.progress import with_progress
     from linkstream.schemas.events import ORDER
@@ -43,7 +43,7 @@ def publish(inputs: Inputs, config: Config = None) -> None:
     settings = load_settings(config)
     events = read_events(inputs, settings).sort(ORDER)
     chunks = with_progress(list(events.iter_slices(EVENTS_PER_COMMIT)), "Publishing")
-    asyncio.run(publish(settings, events["relation"].unique().to_list(), chunks))
+    talk(settings, publish(settings, events["relation"].unique().to_list(), chunks))
     for relation, count in events["relation"].value_counts().sort("relation").iter_rows():
         print(f"{settings.relation(relation).topic}: {count:,} events")
 

@@ -5,19 +5,20 @@ from typing import Annotated
 import typer
 
 from linkstream.cli.options import Config, ModelFolder, OptionalInputs
+from linkstream.cli.talking import talk
 from linkstream.schemas.errors import LinkstreamError
 
 
 def status(as_json: Annotated[bool, typer.Option("--json")] = False, config: Config = None) -> None:
     """Show each shard's owner, lag, watermark, late events and state size, and the last refresh."""
-    import asyncio
     import json
 
     from linkstream.cli.tables import print_table
     from linkstream.schemas.settings import load_settings
     from linkstream.streams.status import status
 
-    tables = asyncio.run(status(load_settings(config)))
+    settings = load_settings(config)
+    tables = talk(settings, status(settings))
     if as_json:
         print(json.dumps(tables))
         return
@@ -32,7 +33,6 @@ def audit(model: ModelFolder, inputs: OptionalInputs = None, config: Config = No
 
     Give the files of any history that the input topics no longer hold. Fails on what late events do not explain.
     """
-    import asyncio
 
     import polars as pl
 
@@ -48,7 +48,7 @@ def audit(model: ModelFolder, inputs: OptionalInputs = None, config: Config = No
 
     settings, loaded = load_settings(config), Model.load(model)
     files = read_events(inputs, settings) if inputs else EVENT.to_frame()
-    found = asyncio.run(published(settings, loaded))
+    found = talk(settings, published(settings, loaded))
     if not (found.is_whole or inputs):
         raise LinkstreamError("the state goes back further than the input topics. Give its files as RELATION=PATH")
     replay = Replay(loaded, merged(files, found.events.drop("settled")), settings.refresh.device)
@@ -73,13 +73,12 @@ def forget(
     config: Config = None,
 ) -> None:
     """Remove nodes and their edges from the state and the compacted topics, for good."""
-    import asyncio
 
     from linkstream.schemas.settings import load_settings
     from linkstream.schemas.times import format_time
     from linkstream.streams.forgetting import forget
 
     settings = load_settings(config)
-    ts = asyncio.run(forget(settings, node_type, nodes))
+    ts = talk(settings, forget(settings, node_type, nodes))
     boundary = ts - ts % settings.refresh.every + settings.refresh.every
     print(f"Forgotten as of {format_time(ts)}. The node topics follow once the events reach {format_time(boundary)}.")

@@ -1,5 +1,6 @@
 """Holds a shard's events until no earlier one can be expected, and releases them in event order."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -7,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from linkstream.engine.schedule import Schedule
-from linkstream.schemas.events import EVENT, IDENTITY, ORDER
+from linkstream.schemas.events import EVENT, FORGET, IDENTITY, ORDER
+from linkstream.schemas.forgets import FORGET_LEAD
 
 # `read` is the clock when route read the event. `position` is its shuffle offset, which orders identical events.
 HELD = pl.Schema(
@@ -16,6 +18,7 @@ HELD = pl.Schema(
     | {"read": pl.Int64, "position": pl.Int64}
 )
 PLACE = [*ORDER, "position"]
+LARGEST_RELEASE = 100_000  # events, which bounds a transaction even when a whole day has one `ts`
 NEVER = np.iinfo(np.int64).max
 
 
@@ -38,8 +41,8 @@ class Progress(msgspec.Struct, frozen=True, array_like=True):
 class Report(msgspec.Struct):
     """What one worker's route tasks say to every shard."""
 
-    inputs: dict[str, int]  # every input topic, with its number of partitions
-    progress: dict[str, Progress]  # by "topic/partition"
+    inputs: dict[str, int]  # the id of every input topic, with its number of partitions
+    progress: dict[str, Progress]  # by "topic id/partition"
 
 
 class Cursor(msgspec.Struct):
@@ -65,8 +68,10 @@ class Ordering:
     Refresh boundaries ripen by the same rule, so that a shard with no events of its own still moves on.
     """
 
-    def __init__(self, cursor: Cursor, lateness: int, schedule: Schedule) -> None:
-        self.cursor, self._lateness, self._schedule = cursor, lateness, schedule
+    def __init__(self, cursor: Cursor, lateness: int, schedule: Schedule, topic_ids: Collection[str]) -> None:
+        """Topics other than `topic_ids` are inputs no longer, and must not be waited for."""
+        self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
+        cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
         self._held = [HELD.to_frame()]
 
     def __len__(self) -> int:
@@ -85,11 +90,11 @@ class Ordering:
 
     def hear(self, report: Report) -> None:
         inputs = self.cursor.inputs
-        for topic, partitions in report.inputs.items():
-            for partition in range(partitions):
+        for topic in self._topic_ids:
+            for partition in range(report.inputs.get(topic, 1)):
                 inputs.setdefault(f"{topic}/{partition}", Progress())
-        for name, progress in report.progress.items():
-            inputs[name] = inputs.get(name, progress).merged(progress)
+        for name in report.progress.keys() & inputs.keys():
+            inputs[name] = inputs[name].merged(progress := report.progress[name])
             if (boundary := self._schedule.boundary(progress.newest)) > self.cursor.time:
                 self.cursor.boundaries.setdefault(boundary, progress.read)
 
@@ -100,7 +105,10 @@ class Ordering:
         self._held = [held]
         boundaries, read = np.array(list(cursor.boundaries.items()), np.int64).reshape(-1, 2).T
         ts = held["ts"].to_numpy()
-        ripe = self._is_ripe(ts, held["read"].to_numpy()) | (ts <= complete_until)
+        # A forget does not take a shard far beyond the events: it may come from a deployment that is further on.
+        newest = max((each.newest for each in cursor.inputs.values()), default=0)
+        waits = (ts > newest + FORGET_LEAD) & (held["relation"] == FORGET).to_numpy()
+        ripe = self._is_ripe(ts, held["read"].to_numpy()) & ~waits | (ts <= complete_until)
         until = int(
             max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=complete_until))
         )
@@ -108,7 +116,11 @@ class Ordering:
         if until == since and not (passed | ripe).any():
             return None
         reached = held.with_columns(ripe=ripe | (ts < until)).filter(~passed & (ts <= until)).sort(PLACE)
-        count = np.flatnonzero(reached["ripe"].to_numpy()).max(initial=-1) + 1
+        count = int(np.flatnonzero(reached["ripe"].to_numpy()).max(initial=-1)) + 1
+        if count > LARGEST_RELEASE:
+            runs = reached.select(pl.struct(PLACE).rle_id()).to_series()  # equal events can only go together
+            count = runs.search_sorted(runs[LARGEST_RELEASE - 1], "right")
+            until = reached["ts"][count - 1]
         due, self._held = reached.drop("ripe")[:count], [reached.drop("ripe")[count:], held.filter(ts > until)]
         if len(due) and due["ts"][-1] == until:
             cursor.last = list(due.select(PLACE).row(-1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -111,7 +112,9 @@ class Shard:
         step.applied.append(events)
         step.records.append(self._updater.apply(events, owned, late_at))
         self.totals.events += len(step.records[-1])
-        self.totals.forgot_at = max(self.totals.forgot_at, self.tracks.forgot_at)
+        if (forgot_at := self.tracks.forgot_at) > self.totals.forgot_at:
+            soon = forgot_at + self.tracks.spec.window // SWEEPS_PER_WINDOW  # to delete the blank row that is left
+            self.totals.forgot_at, self.totals.next_sweep = forgot_at, min(self.totals.next_sweep or soon, soon)
         return len(step.records[-1])
 
     def _flush(self, step: Step) -> None:
@@ -131,7 +134,7 @@ class Shard:
         if not 0 < totals.next_sweep <= now:
             return
         limit = SWEPT_PER_STEP + len(release.due)
-        items = list(self._store.items(totals.sweep_from, limit=limit))
+        items = list(islice(self._store.items(totals.sweep_from), limit))
         last = np.frombuffer(b"".join([value[8 * LAST : 8 * LAST + 8] for _, value in items]))
         nodes_until = now if tombstoned_until is None else min(now, tombstoned_until)
         expired = ((items[place][0], last[place] + window) for place in np.flatnonzero(last + window <= now))

@@ -57,6 +57,7 @@ def audit(
 
     Each node's latest record is checked at its own `as_of`. At `refreshed`, every live node must have one.
     """
+    spec = replay.model.spec
     findings = {topic: Findings() for topic in (EDGE_PROBABILITIES, *nodes)}
     by_time: dict[int, dict[str, dict[bytes, Any]]] = defaultdict(lambda: {topic: {} for topic in nodes})
     as_of: dict[str, dict[bytes, int]] = {topic: {} for topic in nodes}
@@ -71,16 +72,29 @@ def audit(
         for topic, records in by_time[time].items():
             _check_nodes(findings[topic], refresh, topic, records, is_excused=first_late < time)
             if time == refreshed:
-                _check_coverage(findings[topic], refresh, schedule, as_of[topic], is_excused=first_late < time)
+                _check_coverage(findings[topic], refresh, schedule, as_of[topic], set(_ends(spec, late)["node"]))
     expected += replay.records()
-    _check_edges(findings[EDGE_PROBABILITIES], edges, pl.concat(expected), required, _touched(replay.model.spec, late))
+    backfilled = pl.concat(expected)
+    _check_edges(findings[EDGE_PROBABILITIES], edges, backfilled, required, _touched(spec, late, backfilled))
     return findings
 
 
-def _touched(spec: Spec, late: pl.DataFrame) -> pl.DataFrame:
-    """Per sender as it appears in a record: the earliest `ts` of a late event that reached its node."""
-    events = late.filter(pl.col("relation") != FORGET)
-    ends = pl.concat(events.select("ts", node=end_key(spec, end)) for end in ("src", "dst"))
+def _ends(spec: Spec, events: pl.DataFrame) -> pl.DataFrame:
+    """The `ts` and `node` key of each end. A forget has one."""
+    is_forget = pl.col("relation") == FORGET
+    ends = (events.filter(~is_forget).select("ts", node=end_key(spec, end)) for end in ("src", "dst"))
+    return pl.concat([*ends, events.filter(is_forget).select("ts", node=pl.col("src").cast(pl.Binary))])
+
+
+def _touched(spec: Spec, late: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """Per sender as it appears in a record: the earliest `ts` of a late event that reached its node.
+
+    A late forget also erased the edges that its node made meanwhile, at their other ends.
+    """
+    ends = _ends(spec, late)
+    for ts, node in _ends(spec, late.filter(relation=FORGET)).unique().rows():
+        has_node = (end_key(spec, "src") == node) | (end_key(spec, "dst") == node)
+        ends = pl.concat([ends, _ends(spec, records.filter(has_node, pl.col("ts") >= ts))])
     senders = [
         ends.filter(pl.col("node").bin.starts_with(f"{types[0]}:".encode())).select(
             "ts", relation=pl.lit(name), src=pl.col("node").cast(pl.String).str.strip_prefix(f"{types[0]}:")
@@ -131,12 +145,14 @@ def _check_nodes(findings: Findings, refresh: Refresh, topic: str, found: dict[b
 
 
 def _check_coverage(
-    findings: Findings, refresh: Refresh, schedule: Schedule, as_of: dict[bytes, int], is_excused: bool
+    findings: Findings, refresh: Refresh, schedule: Schedule, as_of: dict[bytes, int], excused: set[bytes]
 ) -> None:
     snapshot, slots = refresh.snapshot, _live_slots(refresh)
     due = schedule.last_due(snapshot.at, snapshot.node_last, snapshot.adjacency.node_hash[: len(snapshot.nodes)])
-    findings.add("missing", [key.decode() for key, slot in slots.items() if as_of.get(key, 0) < due[slot]])
-    _report(findings, refresh, is_excused, extra=[k for k, at in as_of.items() if at < snapshot.at and k not in slots])
+    missing = {key for key, slot in slots.items() if as_of.get(key, 0) < due[slot]}
+    extra = {key for key, at in as_of.items() if at < snapshot.at and key not in slots}
+    findings.explained += len((missing | extra) & excused)
+    _report(findings, refresh, False, missing=sorted(missing - excused), extra=sorted(extra - excused))
 
 
 def _report(findings: Findings, refresh: Refresh, is_excused: bool, **kinds: list[bytes]) -> None:

@@ -17,8 +17,8 @@ def score(model: Model, events: pl.DataFrame, pairs: pl.DataFrame, at: int, devi
             raise LinkstreamError(
                 f"expected the columns {', '.join(PAIR)} in the pairs, got {', '.join(pairs.columns)}"
             )
-        if pairs[column].has_nulls():
-            raise LinkstreamError(f"row {pairs[column].is_null().arg_true()[0] + 1} of the pairs has no {column}")
+        if (is_blank := pairs[column].fill_null("") == "").any():
+            raise LinkstreamError(f"row {is_blank.arg_true()[0] + 1} of the pairs has no {column}")
     check_relations(model.spec, pairs)
     replay = Replay(model, events, device)
     keys = pairs.select(end_key(model.spec, "src"), end_key(model.spec, "dst"), relation_code(model.spec))

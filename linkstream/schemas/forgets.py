@@ -1,14 +1,19 @@
 """The control event that removes a node."""
 
+from typing import Annotated
+
 import msgspec
 import polars as pl
 
 from linkstream.schemas.events import EVENT, FORGET
 from linkstream.schemas.rules import Rejected
+from linkstream.schemas.times import MINUTE
+
+FORGET_LEAD = MINUTE  # how far a forget on a live feed may be timed after the newest event
 
 
 class Forget(msgspec.Struct):
-    ts: int  # the node's events before this time are forgotten
+    ts: Annotated[int, msgspec.Meta(gt=0, lt=2**53)]  # the node's events before this time are forgotten
     type: str
     node: str
 
@@ -23,8 +28,7 @@ def decode_forgets(values: list[bytes | None], now: int) -> tuple[pl.DataFrame, 
     forgets, rejected = {}, []
     for row, value in enumerate(values):
         try:
-            forget = msgspec.json.decode(value or b"", type=Forget)
-            forgets[row] = msgspec.structs.replace(forget, ts=min(max(forget.ts, 0), now))
+            forgets[row] = msgspec.json.decode(value or b"", type=Forget)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             rejected.append(Rejected(row, "malformed", f"expected what `linkstream forget` writes: {error}"))
     return as_events(list(forgets.values())).with_columns(row=pl.Series(list(forgets), dtype=pl.UInt32)), rejected

@@ -1,7 +1,8 @@
 """The identities of recent events, which tell a re-sent event from one that is merely late.
 
 A re-sent event has its original's `ts`, so it can only turn up late. Events in order therefore need no lookup, and
-are stored as packed runs of (ts, hash) under their last entry. A late event is stored under a key of its own.
+are stored as packed runs of (ts, hash) under their last and first time, which sorts them in the order of
+application. A late event is stored under a key of its own.
 """
 
 from functools import reduce
@@ -33,19 +34,22 @@ class Seen:
         """Whether each identity, in order of `ts`, is in the store."""
         found = np.array([value is not None for value in self._store.get(_keys(LATE, asked))], bool)
         ts = asked[:, 0].astype(np.int64)
-        for _, value in self._store.items(RUNS + _time(int(ts[0])), LATE):
-            run = np.frombuffer(value, ">i8").reshape(-1, 2)
-            if run[0, 0] > ts[-1]:
-                break
-            start, end = np.searchsorted(ts, [run[0, 0], run[-1, 0] + 1])
-            if start < end:
+        place = 0  # of the first identity that a later run may hold
+        while place < len(ts):
+            runs, place = self._store.items(RUNS + _time(int(ts[place])), LATE), len(ts)
+            for _, value in runs:
+                run = np.frombuffer(value, ">i8").reshape(-1, 2)
+                start, end = np.searchsorted(ts, [run[0, 0], run[-1, 0] + 1])
+                if start == end:
+                    place = start
+                    break
                 found[start:end] |= np.isin(_as_items(asked[start:end]), _as_items(run))
         return found
 
     @staticmethod
     def on_time(applied: np.ndarray) -> Entries:
         runs = (applied[start : start + RUN_LENGTH] for start in range(0, len(applied), RUN_LENGTH))
-        return [(RUNS + run[-1].tobytes(), run.tobytes()) for run in runs]
+        return [(RUNS + run[[-1, 0, -1], [0, 0, 1]].tobytes(), run.tobytes()) for run in runs]
 
     @staticmethod
     def late(applied: np.ndarray) -> Entries:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice, takewhile
 from pathlib import Path
 from typing import cast
 
@@ -74,11 +73,17 @@ class Store:
         with self._explained():
             self._db.write(batch, self._unlogged)
 
-    def items(self, start: bytes, end: bytes | None = None, limit: int | None = None) -> Iterator[tuple[bytes, bytes]]:
+    def items(self, start: bytes, end: bytes | None = None) -> Iterator[tuple[bytes, bytes]]:
         """The entries from `start` up to, but not including, `end`."""
         with self._explained():
-            items = cast(Iterator[tuple[bytes, bytes]], self._db.items(from_key=start))
-            yield from islice(takewhile(lambda item: item[0] < end, items) if end else items, limit)
+            cursor = self._db.iter()
+            cursor.seek(start)
+            while cursor.valid():
+                if end and cursor.key() >= end:
+                    return
+                yield cursor.key(), cursor.value()
+                cursor.next()
+            cursor.status()  # a damaged file also makes the cursor invalid
 
     @property
     def disk_bytes(self) -> int:
@@ -86,8 +91,11 @@ class Store:
         return sum(self._db.property_int_value(name) or 0 for name in names)
 
     def close(self) -> None:
-        with self._explained():
-            self._db.close()
+        try:
+            with self._explained():
+                self._db.close()
+        finally:
+            del self._db  # a live handle would keep the folder's lock
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

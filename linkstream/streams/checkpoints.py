@@ -22,14 +22,15 @@ class Stamp(msgspec.Struct):
     model: str
     every: int
     topic_ids: dict[str, str]  # of the internal topics that it cannot lose
-    input_ids: list[str]
+    inputs: list[str]  # the topics' names
 
 
 class Load(msgspec.Struct):
     """A history that `backfill --load` has put, or is putting, into the deployment."""
 
     files: str  # their digest
-    until: int  # the last `ts` in them
+    since: int
+    until: int  # the last `ts` that it takes
     ends: dict[str, int]  # of each input when the load began
     is_published: bool
     is_finished: bool = False
@@ -37,7 +38,7 @@ class Load(msgspec.Struct):
 
 class RouteCheckpoint(msgspec.Struct):
     topic_id: str
-    offset: int | None  # None before the first read
+    offset: int  # to read next
     newest: int = 0
     read: int = 0
     # A loaded history already holds the events up to this time that lie below this offset.

@@ -60,7 +60,7 @@ async def join(settings: Settings, model: Model) -> Deployment:
     deployment = Deployment(settings, model, ensure_topics(settings, list(model.spec.relations)), encoder)
     own = deployment.topics.own
     ids = {own[suffix].name: own[suffix].id for suffix in (SHUFFLE, CHANGELOG, FORGETS)}
-    inputs = [topic.id for topic in deployment.topics.inputs.values()]
+    inputs = [topic.name for topic in deployment.topics.inputs.values()]
     ours = Stamp(STATE_FORMAT, model.fingerprint, settings.refresh.every, ids, inputs)
     used = any(offsets.stop for offsets in (await bounds(settings, own[SHUFFLE].all + own[CHANGELOG].all)).values())
     if (found := await deployment.saved(STAMPS, STAMP, Stamp)) is None:
@@ -90,5 +90,5 @@ def _compare(name: str, found: Stamp, ours: Stamp) -> None:
 def _lost(topic: str) -> str:
     return (
         f"{topic} was deleted while the deployment's other topics remain, so going on would lose or repeat events. "
-        "Delete all of its topics to start again, or build a deployment under a new `name`"
+        f"To build its state again, first delete all of them except the one that ends in .{FORGETS}"
     )

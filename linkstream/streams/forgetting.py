@@ -3,10 +3,11 @@
 import msgspec
 
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.forgets import Forget
+from linkstream.schemas.forgets import FORGET_LEAD, Forget
 from linkstream.schemas.settings import Settings
 from linkstream.streams.board import Board
-from linkstream.streams.checkpoints import STAMP, STAMPS, Stamp, saved
+from linkstream.streams.checkpoints import LOAD, STAMP, STAMPS, Load, Stamp, saved
+from linkstream.streams.clients import clock
 from linkstream.streams.inputs import decoders, input_bounds, read_inputs
 from linkstream.streams.reading import all_records
 from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, Topic, all_topics, find_topics
@@ -18,11 +19,11 @@ LAST_RECORDS = 1000  # of each input partition, among which its newest event is 
 async def forget_topics(settings: Settings) -> list[Topic]:
     """Those of this deployment and of the others that share an input with it."""
     topics, found = all_topics(settings), []
-    inputs = {topics[relation.topic].id for relation in settings.relations.values() if relation.topic in topics}
+    inputs = {relation.topic for relation in settings.relations.values()}
     for name in [topic.removesuffix(f".{FORGETS}") for topic in topics if topic.endswith(f".{FORGETS}")]:
         checkpoints = topics.get(f"{name}.{CHECKPOINTS}")
         stamp = await saved(settings, checkpoints, STAMPS, STAMP, Stamp) if checkpoints else None
-        if name == settings.name or (stamp and inputs.intersection(stamp.input_ids)):
+        if name == settings.name or (stamp and inputs.intersection(stamp.inputs)):
             found.append(topics[f"{name}.{FORGETS}"])
     return found
 
@@ -35,16 +36,20 @@ async def inherited(settings: Settings, own: Topic) -> Parcel:
 
 
 async def forget(settings: Settings, node_type: str, nodes: list[str]) -> int:
-    """Returns the forget's time: just after the newest event, not the clock, which may be years ahead of a replay."""
+    """Returns the forget's time: the clock on a live feed, and just after the newest event in a replay."""
     types = sorted({kind for relation in settings.relations.values() for kind in (relation.src, relation.dst)})
     if node_type not in types:
         raise LinkstreamError(f"expected one of the node types {', '.join(types)}, got {node_type!r}")
     topics = find_topics(settings)
     tails = {tp: held[-LAST_RECORDS:] for tp, held in (await input_bounds(settings, topics.inputs.values())).items()}
     events, _ = await read_inputs(settings, decoders(settings, topics.inputs, []), tails)
-    board = await Board(topics.own[PROGRESS](0)).look(settings)
-    ts = 1 + max([0, *events["ts"], *(note.progress.newest for note in board.inputs.values())])
-    values = [msgspec.json.encode(Forget(ts, node_type, node)) for node in nodes]
+    board, targets = await Board(topics.own[PROGRESS](0)).look(settings), await forget_topics(settings)
+    load = await saved(settings, topics.own[CHECKPOINTS], STAMPS, LOAD, Load)
+    times = [*events["ts"], *(note.progress.newest for note in board.inputs.values()), load.until if load else 0]
+    if not (newest := max(times)):
+        raise LinkstreamError(f"{settings.name!r} has no events yet, so there is nothing to forget")
     async with Writer(settings, None) as writer:
-        await writer.commit(Parcel(topic(0), [None] * len(values), values) for topic in await forget_topics(settings))
+        ts = clock() if 0 < clock() - newest < FORGET_LEAD else newest + 1  # a live feed has moved on meanwhile
+        values = [msgspec.json.encode(Forget(ts, node_type, node)) for node in nodes]
+        await writer.commit(Parcel(topic(0), [None] * len(values), values) for topic in targets)
     return ts

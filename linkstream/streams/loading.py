@@ -20,7 +20,6 @@ from linkstream.streams.checkpoints import LOAD, ROUTE_CHECKPOINTS, STAMPS, Load
 from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment, join
 from linkstream.streams.inputs import decoders, input_bounds, input_name, read_inputs
-from linkstream.streams.task import RECOVERABLE
 from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, SHUFFLE
 from linkstream.streams.update import UpdateTask
 from linkstream.streams.writer import Parcel, Writer
@@ -29,8 +28,10 @@ EVENTS_PER_COMMIT = 200_000
 Progress = Callable[[Sequence[int], str], Iterable[int]]
 
 
-async def load(settings: Settings, model: Model, files: pl.DataFrame, publish: bool, progress: Progress) -> Load:
-    """Load `files`, which are `in_order`, with whatever the input topics already hold up to their last `ts`.
+async def load(
+    settings: Settings, model: Model, files: pl.DataFrame, times: range, publish: bool, progress: Progress
+) -> Load:
+    """Load the events of `files`, and those that the input topics already hold with a `ts` in `times`.
 
     Route later skips exactly those records, so files and topics may overlap or just meet. It is safe to run again.
     """
@@ -38,17 +39,18 @@ async def load(settings: Settings, model: Model, files: pl.DataFrame, publish: b
     sources = decoders(settings, deployment.topics.inputs, [deployment.topics.own[FORGETS]])
     held = await input_bounds(settings, sources)
     ends = {input_name(partition): offsets.stop for partition, offsets in held.items()}
-    plan = await _begin(deployment, Load(digest(files), files["ts"][-1], ends, publish))
+    plan = await _begin(deployment, Load(digest(files), times.start, times[-1], ends, publish))
     if plan.is_finished:
         return plan
     read = {tp: range(offsets.start, plan.ends.get(input_name(tp), 0)) for tp, offsets in held.items()}
-    overlap, _ = await read_inputs(settings, sources, read, pl.col("ts") <= plan.until)
-    try:
-        await _fill_shards(deployment, merged(files, overlap.select(*EVENT)), publish, progress)
-    except RECOVERABLE as error:
-        raise LinkstreamError(f"the load was interrupted by {error!r}. Run the same command to go on") from None
+    is_taken, is_left = pl.col("ts").is_between(plan.since, plan.until), pl.col("ts") > plan.until
+    found, _ = await read_inputs(settings, sources, read, is_taken | (is_left & is_left.is_first_distinct()))
+    await _fill_shards(deployment, merged(files, found.filter(is_taken).select(*EVENT)), publish, progress)
+    first_left = dict(found.filter(is_left).group_by("input").agg(pl.col("offset").min()).rows())
     checkpoints = {
-        input_name(tp).encode(): RouteCheckpoint(topic.id, None, plan.until, clock(), plan.until, read[tp].stop)
+        input_name(tp).encode(): RouteCheckpoint(
+            topic.id, first_left.get(input_name(tp), read[tp].stop), plan.until, clock(), plan.until, read[tp].stop
+        )
         for topic in sources
         for tp in topic.all
     }
@@ -63,7 +65,7 @@ async def load(settings: Settings, model: Model, files: pl.DataFrame, publish: b
 async def _begin(deployment: Deployment, plan: Load) -> Load:
     """`plan`, or the one that an interrupted load of the same files had."""
     settings, earlier = deployment.settings, await deployment.saved(STAMPS, LOAD, Load)
-    if earlier and (earlier.files, earlier.is_published) == (plan.files, plan.is_published):
+    if earlier and all(getattr(earlier, name) == getattr(plan, name) for name in ("files", "since", "is_published")):
         return earlier
     shuffle = await input_bounds(settings, [deployment.topics.own[SHUFFLE]])
     if earlier or any(offsets.stop for offsets in shuffle.values()):
@@ -86,11 +88,11 @@ async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bo
         tasks = [UpdateTask(deployment, board, shard, home, "load", cache) for shard in range(shards)]
         for task in tasks:
             await task.open(resources)
+            task.is_open = True
         cuts = sorted({*events["ts"].gather_every(EVENTS_PER_COMMIT, EVENTS_PER_COMMIT), events["ts"][-1]})
         for until in progress(cuts, "Loading state"):
             count = events["ts"].search_sorted(until, "right")
             for shard, share in by_shard(events[:count], shards):
                 tasks[shard].ordering.add_again(share)  # an interrupted load has applied some already
             events = events[count:]
-            releases = [(task, task.ordering.release(until)) for task in tasks]
-            await asyncio.gather(*(task.apply(release, publish) for task, release in releases if release))
+            await asyncio.gather(*(task.release(until, publish) for task in tasks))

@@ -32,26 +32,28 @@ def local_entry(changelog: Topic, position: int, level_at: int) -> bytes:
 
 
 @contextmanager
-def opened(folder: Path, changelog: Topic, end: int) -> Iterator[tuple[Store, Local]]:
-    """The store in `folder`, or an empty one if that cannot be brought up to date."""
+def _opened(folder: Path) -> Iterator[Store]:
+    store = Store(folder)
     try:
-        store = Store(folder)
-        (value,) = store.get([LOCAL])
+        yield store
+    finally:
+        with suppress(DamagedStoreError):
+            store.close()
+
+
+def _usable(folder: Path, changelog: Topic, end: int) -> Local:
+    """How much of the changelog `folder` holds, after emptying it if it cannot be brought up to date."""
+    try:
+        with _opened(folder) as store:
+            (value,) = store.get([LOCAL])
         local = msgspec.json.decode(value, type=Local) if value else None
         flaw = _flaw(local, changelog, end) if local else None
-        if flaw:
-            store.close()
     except DamagedStoreError as error:
         local, flaw = None, f"is damaged ({error})"
     if flaw:
         log.warning("%s %s, and is restored from the changelog", folder, flaw)
         destroy(folder)
-        store, local = Store(folder), None
-    try:
-        yield store, local or Local(changelog.id, 0, clock())
-    finally:
-        with suppress(DamagedStoreError):
-            store.close()
+    return local if local and not flaw else Local(changelog.id, 0, clock())
 
 
 def _flaw(local: Local, changelog: Topic, end: int) -> str | None:
@@ -67,7 +69,7 @@ def _flaw(local: Local, changelog: Topic, end: int) -> str | None:
 async def restore(settings: Settings, changelog: Topic, shard: int, folder: Path, resources: AsyncExitStack) -> Store:
     """The shard's previous owner must already be fenced, or the changelog could still grow."""
     offsets = (await bounds(settings, [changelog(shard)]))[changelog(shard)]
-    store, local = resources.enter_context(opened(folder, changelog, offsets.stop))
+    local, store = _usable(folder, changelog, offsets.stop), resources.enter_context(_opened(folder))
     missing = range(max(offsets.start, local.position), offsets.stop)
     async for batch in read_range(settings, changelog(shard), missing):
         keys, values = (list(map(attrgetter(name), batch.records)) for name in ("key", "value"))

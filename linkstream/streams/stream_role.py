@@ -64,18 +64,20 @@ class StreamRole(Role):
     async def post(self) -> None:
         """Reports need no transaction: each states only what has been committed, and follows it in the shuffle."""
         settings, noted_at = self.deployment.settings, 0
-        async with Writer(settings, None) as writer, reader(settings) as offsets:
+        # An end that counts open transactions makes the shards wait for them.
+        async with Writer(settings, None) as writer, reader(settings, isolation_level="read_uncommitted") as offsets:
             while True:
                 routes, asked_at = self._open(RouteTask), clock()
                 ends = await offsets.end_offsets([route.partition for route in routes] or [self.board.partition])
                 self.heard_at = clock()
                 for route in routes:
                     route.saw_end(asked_at, ends[route.partition])
-                inputs = [route.note() for route in routes if route.is_open]
-                notes: list[Note] = [*inputs]
+                inputs = {route: route.note() for route in routes if route.is_open}
+                notes: list[Note] = [*inputs.values()]
                 if asked_at - noted_at > SHARD_NOTE_MS:
                     notes, noted_at = notes + [shard.note() for shard in self._open(UpdateTask)], asked_at
-                report = Report(self._partitions, {note.name: note.progress for note in inputs})
+                counts = {self._inputs[name][0].id: count for name, count in self._partitions.items()}
+                report = Report(counts, {route.reported_as: note.progress for route, note in inputs.items()})
                 reports = shuffle.report_parcels(self.deployment.topics.own[SHUFFLE], report) if inputs else []
                 await writer.commit([*reports, self.board.posting(notes)])
                 await asyncio.sleep(BEAT_SECONDS)

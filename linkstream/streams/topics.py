@@ -47,6 +47,11 @@ class Topics:
     own: dict[str, Topic]  # by suffix
     inputs: dict[str, Topic]  # by relation
 
+    @property
+    def routed(self) -> list[Topic]:
+        """Every topic that route reads."""
+        return [*self.inputs.values(), self.own[FORGETS]]
+
 
 def _plans(settings: Settings) -> dict[str, Plan]:
     shards, lag = settings.shards, settings.kafka.compaction_lag

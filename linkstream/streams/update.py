@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from linkstream.engine.ordering import HELD, Cursor, Ordering, Release
+from linkstream.engine.ordering import HELD, LARGEST_RELEASE, Cursor, Ordering, Release
 from linkstream.engine.shard import Shard, Step, Totals
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
@@ -63,7 +63,8 @@ class UpdateTask(Task):
                 f"shard {self._index} needs {self.partition.topic} from offset {self.saved.oldest}, and it holds "
                 f"{held.start} to {held.stop}. Records were lost in Kafka: rebuild under a new `name`"
             )
-        self.ordering = Ordering(self.saved.cursor, settings.lateness, deployment.schedule)
+        inputs = {topic.id for topic in deployment.topics.routed}
+        self.ordering = Ordering(self.saved.cursor, settings.lateness, deployment.schedule, inputs)
         self._shard = Shard(
             deployment.model, self._store, self.saved.totals, deployment.schedule, settings.dedupe_window
         )
@@ -89,10 +90,16 @@ class UpdateTask(Task):
         is_behind = batch.position < batch.end and self._gathered < EVENTS_PER_COMMIT
         if is_behind or batch.position < self.saved.read_to:
             return
-        release = self.ordering.release()
-        if release or clock() - self._committed_at > IDLE_COMMIT_MS:
-            await self.apply(release or Release(HELD.to_frame(), HELD.to_frame(), self._time, self._time))
+        await self.release()
+        if clock() - self._committed_at > IDLE_COMMIT_MS:
+            await self._apply(Release(HELD.to_frame(), HELD.to_frame(), self._time, self._time), publish=True)
         self._gathered = 0
+
+    async def release(self, complete_until: int = 0, publish: bool = True) -> None:
+        while self.is_open and (release := self.ordering.release(complete_until)):
+            await self._apply(release, publish)
+            if len(release.due) < LARGEST_RELEASE:
+                return
 
     def _take(self, batch: Batch) -> None:
         packed = [record for record in batch.records if record.key == shuffle.EVENTS]
@@ -106,7 +113,7 @@ class UpdateTask(Task):
                 self.ordering.hear(shuffle.decode_report(record))
         self._position, self._end = batch.position, batch.end
 
-    async def apply(self, release: Release, publish: bool = True) -> None:
+    async def _apply(self, release: Release, publish: bool) -> None:
         topics, shard, before = self._deployment.topics, self._shard, msgspec.structs.replace(self._shard.totals)
         changelog, edges = topics.own[CHANGELOG], topics.own[EDGE_PROBABILITIES]
         # 1. Compute in memory. If anything below fails, all of it is dropped.

@@ -44,7 +44,7 @@ class Pipeline:
     def restart(self):
         """Lose everything but the stores, the checkpoints and the shuffle."""
         states = [msgspec.json.decode(saved, type=tuple[Cursor, Totals]) for saved in self.saved]
-        self.orderings = [Ordering(cursor, SECOND, SCHEDULE) for cursor, _ in states]
+        self.orderings = [Ordering(cursor, SECOND, SCHEDULE, {"input"}) for cursor, _ in states]
         self.shards = [
             Shard(self.model, store, totals, SCHEDULE, 7 * DAY)
             for store, (_, totals) in zip(self.stores, states, strict=True)

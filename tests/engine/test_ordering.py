@@ -1,6 +1,7 @@
 import pytest
 
 from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
+from linkstream.schemas.forgets import Forget, as_events
 from linkstream.schemas.times import HOUR, MINUTE, SECOND
 from tests.engine.harness import NOW, SCHEDULE, held
 from tests.histories import START, event, frame
@@ -8,7 +9,7 @@ from tests.histories import START, event, frame
 
 @pytest.fixture
 def ordering():
-    return Ordering(Cursor(), SECOND, SCHEDULE)
+    return Ordering(Cursor(), SECOND, SCHEDULE, {"in"})
 
 
 def released(ordering, *progress):
@@ -69,3 +70,27 @@ def test_a_shard_with_no_events_still_reaches_the_boundary(ordering):
     released(ordering, Progress(START + 90 * MINUTE, NOW, NOW + 1000))
 
     assert ordering.cursor.time == START + HOUR
+
+
+def test_a_topic_that_is_no_longer_an_input_holds_nothing():
+    cursor = Cursor(inputs={"renamed/0": Progress()})
+    ordering = Ordering(cursor, SECOND, SCHEDULE, {"in"})
+    ordering.add(held(frame(event(0, id="a"))))
+    ordering.hear(Report({"renamed": 1}, {"renamed/0": Progress()}))
+
+    assert released(ordering, Progress(START, NOW, NOW + HOUR)) == ([], ["a"])
+
+
+def test_a_forget_from_further_on_waits_for_the_events(ordering):
+    ordering.add(held(as_events([Forget(START + HOUR, "account", "a")])))
+    released(ordering, Progress(START, NOW, NOW + HOUR))
+
+    assert (ordering.cursor.time, len(ordering)) == (START, 1)
+
+
+def test_a_large_tie_is_released_in_parts_and_none_of_it_is_late(ordering, monkeypatch):
+    monkeypatch.setattr("linkstream.engine.ordering.LARGEST_RELEASE", 2)
+    ordering.add(held(frame(*[event(0)] * 3, *(event(0, id=name) for name in "abc"))))
+    parts = [released(ordering, Progress(START, NOW, NOW + HOUR)) for _ in range(3)]
+
+    assert parts == [([], [None] * 3), ([], ["a", "b"]), ([], ["c"])]

@@ -6,7 +6,7 @@ import polars as pl
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.forgets import Forget, as_events
-from linkstream.schemas.times import DAY, HOUR
+from linkstream.schemas.times import DAY, HOUR, format_time
 from tests.cluster import Cluster, eventually
 from tests.compare import assert_equals_backfill, assert_same_edges
 from tests.histories import START, event, frame, simulated
@@ -26,13 +26,13 @@ def test_history_in_files_and_topics_continues_live_with_no_gap_or_overlap(clust
     cluster.publish(events[2000:5000])
     files = cluster.files(events[:3000])
     cluster.command("backfill", "-m", "model", "--load", *files)
+    assert f"as of {format_time(events['ts'][4999] + 1)}" in cluster.command("forget", "nobody").stdout
     worker = cluster.start()
     cluster.publish(events[5000:])
     cluster.wait_for_refresh(worker, events)
 
     expected = pl.concat(Replay(cluster.model, in_order(events)).records())[3000:]
     assert_same_edges(cluster.values("edge-probabilities", 3000), expected)
-    assert worker.metric("events_total", outcome="in_history") == 1000
     assert audited(cluster, *cluster.files(events[:3000]))[0] == 0
     refused = cluster.command("backfill", "-m", "model", "--load", *cluster.files(events[:10]), check=False)
     assert "only be loaded under a new `name`" in refused.stderr
@@ -127,3 +127,20 @@ def test_state_is_refused_to_another_model_other_shards_or_after_a_lost_topic(cl
     cluster.delete("changelog")
     assert "changelog was deleted" in refusal()
     assert [record["ts"] for record in cluster.values("edge-probabilities")] == [START]
+
+
+def test_an_input_that_is_renamed_or_made_again_holds_up_nothing(cluster):
+    cluster.configure(relations__card__topic=f"{cluster.name}.typo")
+    cluster.publish(frame(event(0)))
+    worker = cluster.start("stream")
+    cluster.values("edge-probabilities", 1)
+    worker.terminate()
+    worker.wait(60)
+    cluster.configure()
+    cluster.delete("transfer")
+    eventually(lambda: not cluster.read("transfer"))
+    cluster.create("transfer", 1)
+    cluster.publish(frame(event(1), event(2, relation="card")))
+    cluster.start("stream")
+
+    assert sorted(record["count"] for record in cluster.values("edge-probabilities", 3)) == [1, 1, 2]

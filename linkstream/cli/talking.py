@@ -1,0 +1,24 @@
+"""Runs a command's work against Kafka."""
+
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from linkstream.schemas.errors import LinkstreamError
+
+if TYPE_CHECKING:
+    from linkstream.schemas.settings import Settings
+
+Result = TypeVar("Result")
+
+
+def talk(settings: "Settings", work: Coroutine[Any, Any, Result]) -> Result:
+    import asyncio
+
+    from aiokafka.errors import KafkaError
+
+    try:
+        return asyncio.run(work)
+    except (KafkaError, TimeoutError, ConnectionError) as error:
+        raise LinkstreamError(
+            f"Kafka at {settings.kafka.brokers} failed part way, with {error!r}. What was committed until then stays"
+        ) from None
