@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
 from faust.app import BootStrategy
@@ -83,7 +83,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
         for tp, state in states.items():
             if not state.has_valid_position or state.position != wanted[tp]:
                 consumer.seek(tp, wanted[tp])
-        records = await consumer.getmany(*states, timeout_ms=POLL_MS)
+        try:
+            records = await consumer.getmany(*states, timeout_ms=POLL_MS)
+        except NoOffsetForPartitionError:  # a rebalance overtook the call, and the next one seeks
+            return []
         moved = {tp: state for tp, state in states.items() if state.position != wanted[tp] and assignment.active}
         return [Batch(tp, records.get(tp, []), state.position, state.lso) for tp, state in moved.items()]
 
@@ -143,7 +146,7 @@ class BatchApp(faust.App):
     async def leave_group(self) -> None:
         """So that the others need not wait for a timeout. Faust's own shutdown takes seconds more."""
         thread = self.consumer._thread  # type: ignore[attr-defined]
-        if thread._consumer is not None and thread._consumer._coordinator is not None:
+        if thread._consumer and thread._consumer._coordinator and not thread.thread_loop.is_closed():
             await thread.call_thread(thread._consumer._coordinator._maybe_leave_group)
 
     def batches(self, *topics: str) -> faust.TopicT:

@@ -69,6 +69,8 @@ class Task(ABC):
                     await self._interrupted.wait()
             except RECOVERABLE as error:
                 self.fail(error)
+            finally:
+                self.is_open = False
             await asyncio.sleep(RETRY_SECONDS)
 
     async def deliver(self, batches: list[Batch]) -> None:

@@ -32,7 +32,7 @@ class Worker:
         self._lives: dict[Task, asyncio.Task] = {}
         self._deliveries: set[asyncio.Task] = set()
         self._asking: list[Task] = []
-        self._is_assigned = False
+        self._joining_since: int | None = clock()
         self._outcome: asyncio.Future[None] = loop.create_future()
 
     def stop(self, error: BaseException | None = None) -> None:
@@ -125,19 +125,18 @@ class Worker:
             return
         self._role.assign(sorted(TopicPartition(*partition) for partition in partitions))
         self._lives = {task: self._spawn(task.live()) for task in self._role.tasks}
-        self._is_assigned = True
+        self._joining_since = None
         log.info("%s owns %d partitions", self._role.name, len(partitions))
 
     async def _close_tasks(self) -> None:
-        lives, self._lives, self._role.tasks, self._is_assigned = self._lives, {}, [], False
+        lives, self._lives, self._role.tasks = self._lives, {}, []
+        self._joining_since = self._joining_since or clock()
         for task in lives:
             task.is_open = False
         if self._deliveries:
             await asyncio.wait(self._deliveries, timeout=CLOSE_SECONDS)
-        for work in (list(self._deliveries), list(lives.values())):
-            for each in work:
-                each.cancel()
-            await asyncio.gather(*work, return_exceptions=True)
+        await cancel(self._deliveries)
+        await cancel(lives.values())
         metrics.forget_tasks()
 
     async def _watch(self, app: BatchApp) -> None:
@@ -145,9 +144,10 @@ class Worker:
         while not (app.crashed or app.consumer.crashed):
             now = clock()
             failing = {task.name: task.failing_for for task in role.tasks}
+            failing[f"joining the group {role.group}"] = now - (self._joining_since or now)
             name, silence = max([("Kafka", now - role.heard_at), *failing.items()], key=lambda item: item[1])
             is_stuck = any(task.is_busy and now - task.active_at > role.longest_step for task in role.tasks)
-            metrics.READY.labels(role.name).set(self._is_assigned and all(task.is_open for task in role.tasks))
+            metrics.READY.labels(role.name).set(not self._joining_since and all(task.is_open for task in role.tasks))
             metrics.HEALTHY.labels(role.name).set(silence < SILENCE_MS and not is_stuck)
             if silence > patience:
                 raise LinkstreamError(
@@ -174,3 +174,12 @@ class Worker:
         task = asyncio.create_task(work)
         task.add_done_callback(finished)
         return task
+
+
+async def cancel(work: Iterable[asyncio.Task]) -> None:
+    """Again and again, since aiokafka swallows a cancellation that meets it while it closes a client."""
+    running = set(work)
+    while running:
+        for each in running:
+            each.cancel()
+        _, running = await asyncio.wait(running, timeout=0.5)

@@ -32,6 +32,7 @@ def survive(chaos, events, faults):
     chaos.cluster.wait_for_refresh(chaos.refresher, events)
     checked = assert_equals_backfill(chaos.cluster, in_order(events))
     assert chaos.cluster.read("dead-letters") == []
+    assert [worker.log for worker in chaos.cluster.workers if "ERROR linkstream:" in worker.log.read_text()] == []
     print(f"{len(faults)} faults, {len(events):,} events, {checked:,} records equal to the backfill")
 
 

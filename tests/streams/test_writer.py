@@ -1,6 +1,7 @@
 """aiokafka's traps, and the private names in drivers.py that get round them."""
 
 import asyncio
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from linkstream.streams import writer as writer_module
 from linkstream.streams.reading import all_records
+from linkstream.streams.worker import cancel
 from linkstream.streams.writer import Parcel, Writer, cuts
 
 
@@ -81,3 +83,18 @@ def test_batches_cover_every_row_and_stay_near_their_limit(sizes):
 
     assert [row for start, end in ranges for row in range(start, end)] == list(range(len(sizes)))
     assert all(end - start == 1 or sum(sizes[start:end]) <= 900 for start, end in ranges)
+
+
+def test_a_task_that_swallows_one_cancellation_is_still_ended():
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+        await asyncio.sleep(60)
+
+    async def scenario():
+        task = asyncio.create_task(stubborn())
+        await asyncio.sleep(0)
+        await cancel([task])
+        return task.cancelled()
+
+    assert asyncio.run(scenario())
