@@ -18,7 +18,6 @@ from linkstream.state.table import grown
 from linkstream.state.tracks import Tracks
 from linkstream.training.history import History
 from linkstream.training.outcomes import Outcomes, seen_for
-from linkstream.training.sampling import thin
 
 EVENTS_PER_CHUNK = 250_000
 RIVALS, BYSTANDERS = 7, 4  # a new link is set against other partners for its payer, and against another node's
@@ -109,8 +108,10 @@ class PairSampler:
         """About `count` groups around the relation's new links, or None if there are none."""
         history, at = self._history, self._snapshot.at
         links = self._new[history.relation[self._new] == relation]
-        share = np.minimum(PER_RECEIVER / np.bincount(history.dst[links])[history.dst[links]], 1)
-        kept = thin(share, count, self._rng)[0]
+        # Links to a hub are thinned the most, so that the sample is not spent on a few of them.
+        share = PER_RECEIVER / np.bincount(history.dst[links], minlength=len(history.keys)).clip(min=PER_RECEIVER)
+        keep = np.minimum(share * count / max(share[history.dst[links]].sum(), 1), 1)
+        kept = np.flatnonzero(self._rng.random(len(links)) < keep[history.dst[links]])
         if not len(kept):
             return None
         payers, partners = self._ends(relation)
@@ -122,13 +123,13 @@ class PairSampler:
         pairs = Pairs(a.ravel(), np.full(a.size, relation), np.c_[partner, rivals, bystanders].ravel())
         wait = history.wait(*pairs, at)
         apart = (wait >= seen_for(history, at)) & (pairs.a != pairs.b) & (self._snapshot.find(*pairs) < 0)
-        barred = -BARRED * ~apart.reshape(a.shape)
-        barred[:, 0] = 0
+        apart[::GROUP] = True
+        thinned = (np.log(keep[pairs.b]) - BARRED * ~apart).reshape(a.shape)
         # A pair of like nodes can be drawn from either end.
         draws = len(kept) * BYSTANDERS * (2 if payers is partners else 1)
         drawn = np.c_[payers.chance[payer] * rival_chance[:, 0], payers.chance[other, None] * bystander_chance[:, 1:]]
-        odds = np.log(len(kept) / len(links) / draws / drawn) + np.c_[barred[:, 0], barred[:, 1 + RIVALS :]]
-        offsets = (barred[:, : 1 + RIVALS] - np.log(rival_chance), odds)
+        odds = np.c_[thinned[:, 0], thinned[:, 1 + RIVALS :]] - np.log(draws * drawn)
+        offsets = (thinned[:, : 1 + RIVALS] - np.log(rival_chance), odds)
         met = Outcomes.of(history, at, wait[::GROUP]).met
         seen = (Outcomes.of(history, at, np.full(len(kept), history.spec.horizon)).exposure > 0).float()
         return pairs, Contrasts(met, seen, *(torch.from_numpy(offset.astype(np.float32)) for offset in offsets))
