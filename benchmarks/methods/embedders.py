@@ -16,7 +16,7 @@ from linkstream.evaluation.views import View
 from linkstream.schemas.times import DAY
 
 BUDGET = Budget(steps=320, batch=4096, rate=0.02)
-IDENTITY = 16
+IDENTITY, DENSE = 16, 10  # the width of a node's own vector, and the mean degree below which it only overfits
 
 
 class Whole(NamedTuple):
@@ -69,9 +69,9 @@ class Embedder(nn.Module):
 class Identified(nn.Module):
     """Adds a learnt vector to each node's inputs, as counters cannot tell one community from another."""
 
-    def __init__(self, nodes: int, network: Embedder) -> None:
+    def __init__(self, nodes: int, width: int, network: Embedder) -> None:
         super().__init__()
-        self.identity, self.network = nn.Parameter(torch.zeros(nodes, IDENTITY)), network
+        self.identity, self.network = nn.Parameter(torch.zeros(nodes, width)), network
 
     def forward(self, graph: Whole, batch: Batch) -> Tensor:
         own = nn.functional.pad(self.identity.index_select(0, graph.live), (0, 0, 0, 1))
@@ -82,7 +82,9 @@ def embedder(build: Callable[[int], Embedder]) -> Method:
     def fit(split: Split) -> Scorer:
         torch.manual_seed(split.seed)
         inputs, relation = NodeInputs(split), split.test.pairs["relation"].unique().item()
-        network = Identified(len(split.test.view.names), build(inputs.width + IDENTITY))
+        degree = split.test.view.graphs[relation].degree
+        width = IDENTITY if degree[degree > 0].mean() >= DENSE else 0
+        network = Identified(len(degree), width, build(inputs.width + width))
         return fitted(network, lambda view: Whole.of(view, relation, inputs(view)), split, BUDGET)
 
     return fit
