@@ -26,6 +26,7 @@ def assert_same_node(found, expected):
     assert [found[name] for name in ("node", "type", "model")] == [expected[name] for name in ("node", "type", "model")]
     if "embedding" in expected:
         np.testing.assert_allclose(found["embedding"], expected["embedding"], atol=TOLERANCE)
+        assert found.get("score", -1) == pytest.approx(expected.get("score", -1), abs=TOLERANCE)
         assert found["counters"] == pytest.approx(expected["counters"], rel=TOLERANCE, abs=TOLERANCE)
         return
     for known in (True, False):

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from linkstream.api.frames import Events, Frame, as_polars, extended, like, ordered_events
+from linkstream.api.frames import Events, Frame, as_polars, extended, label_source, like, ordered_events
 from linkstream.encoders.model import Model
 from linkstream.offline import backfill as backfilling
 from linkstream.offline import explain as explaining
@@ -25,10 +25,11 @@ from linkstream.offline.score import score as add_scores
 from linkstream.offline.similar import similar as find_similar
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.flat import DEFAULT_TYPE
+from linkstream.schemas.labels import Labels
 from linkstream.schemas.records import FEATURE_TOPICS
 from linkstream.schemas.settings import Settings, SettingsSource, as_settings
 from linkstream.schemas.times import parse_duration, parse_time
-from linkstream.training.train import train as fit
+from linkstream.training.score_stage import train_with_labels
 
 ModelSource = Model | str | Path
 Time = str | datetime
@@ -40,11 +41,22 @@ def simulate(events: int = 200_000, accounts: int = 2_000, days: int = 365, seed
 
 
 def train(
-    events: Events, *, horizon: str = "90d", until: Time | None = None, seed: int = 0, settings: SettingsSource = None
+    events: Events,
+    *,
+    horizon: str = "90d",
+    until: Time | None = None,
+    labels: Frame | str | Path | None = None,
+    label_horizon: str | None = None,
+    seed: int = 0,
+    settings: SettingsSource = None,
 ) -> Model:
-    """Fit and calibrate a model on the events before `until`. Keep it with `model.save(Path("model"))`."""
+    """Fit and calibrate a model on the events before `until`. Keep it with `model.save(Path("model"))`.
+
+    `labels` of `node, ts, label` add a node score. Each is taken to be known `label_horizon` after its `ts`.
+    """
     config = as_settings(settings)
-    return fit(ordered_events(events, config), config, parse_duration(horizon), _time(until), seed)
+    given = Labels.given(label_source(labels), label_horizon, length := parse_duration(horizon))
+    return train_with_labels(ordered_events(events, config), config, length, _time(until), seed, given)
 
 
 def backfill(
@@ -130,6 +142,8 @@ def evaluate(
     cutoff: Time | None = None,
     model: ModelSource | None = None,
     without: str | Sequence[str] = (),
+    labels: Frame | str | Path | None = None,
+    label_horizon: str | None = None,
     seed: int = 0,
     output: str | Path | None = None,
     settings: SettingsSource = None,
@@ -140,6 +154,15 @@ def evaluate(
     config, length = as_settings(settings), parse_duration(horizon) if horizon else None
     loaded, left_out = None if model is None else _model(model), [without] if isinstance(without, str) else without
     ordered = ordered_events(events, config)
+    if labels is not None or label_horizon:
+        from linkstream.evaluation.node_scores import evaluate_labels
+
+        if left_out or protocol != "out-of-time":
+            raise LinkstreamError("labels have their own protocol. Leave out `protocol` and `without`")
+        source = label_source(labels)
+        return _reported(
+            evaluate_labels(ordered, source, label_horizon, config, length, _time(cutoff), loaded, seed), output
+        )
     return _reported(
         evaluating.evaluate(ordered, config, protocol, length, _time(cutoff), loaded, left_out, seed), output
     )

@@ -32,6 +32,12 @@ def ordered_events(events: Events, settings: Settings) -> pl.DataFrame:
     return in_order(pl.concat([EVENT.to_frame(), *parts]))
 
 
+def label_source(labels: Frame | str | Path | None) -> pl.DataFrame | Path | None:
+    if isinstance(labels, str | Path):
+        return Path(labels)
+    return None if labels is None else as_polars(labels)
+
+
 def like(events: Events, result: pl.DataFrame) -> Frame:
     """`result` in pandas if any of the events came in pandas."""
     return result.to_pandas() if any(map(_is_pandas, events.values())) else result

@@ -39,12 +39,10 @@ def backfill(
     if not (folder or load):
         raise LinkstreamError("expected -o DIR, --load or --publish")
 
-    import polars as pl
-
     from linkstream.encoders.model import Model
     from linkstream.offline.backfill import write_backfill
-    from linkstream.offline.replay import check_relations
-    from linkstream.schemas.events import EVENT, in_order
+    from linkstream.offline.replay import check_events
+    from linkstream.schemas.events import EVENT, bears_on, in_order
     from linkstream.schemas.files import read_events
     from linkstream.schemas.records import FEATURE_TOPICS
     from linkstream.schemas.settings import load_settings
@@ -54,13 +52,13 @@ def backfill(
     topics = [topic.removeprefix(f"{settings.name}.") for topic in only or FEATURE_TOPICS]
     period = parse_duration(every) if every else None
     start, end = parse_time(since) if since else 0, parse_time(until) if until else 2**62
-    in_range = pl.col("ts").is_between(start, end, "left")
+    in_range = bears_on(start, end)
     files = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
     if from_topics or forgets or load:
-        events = _with_topics(settings, files, list(loaded.spec.relations) if from_topics else [], in_range)
+        events = _with_topics(settings, files, loaded.spec.inputs if from_topics else [], in_range)
     else:
         events = in_order(files)
-    check_relations(loaded.spec, events)
+    check_events(loaded.spec, events)
     if events.is_empty():
         raise LinkstreamError("the inputs hold no events" + (" in that range of time" if since or until else ""))
     if folder:

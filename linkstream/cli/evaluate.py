@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from linkstream.cli.options import Config, Inputs, Seed, output
+from linkstream.cli.options import Config, Inputs, LabelFile, LabelHorizon, Seed, output
 from linkstream.schemas.errors import LinkstreamError
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ def evaluate(
         bool, typer.Option("--static", help="Edge sampling on lists of src and dst, with no times.")
     ] = False,
     nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="Node attributes. Implies --static.")] = None,
+    label_file: LabelFile = None,
+    label_horizon: LabelHorizon = None,
     seed: Seed = 0,
     config: Config = None,
 ) -> None:
@@ -44,7 +46,13 @@ def evaluate(
     settings = load_settings(config)
     if folder.exists() and not folder.is_dir():
         raise LinkstreamError(f"expected {folder} to be a folder, and it is a file. Choose another -o")
-    if not (static or nodes):
+    if label_file or label_horizon:
+        if protocol or without or static or nodes:
+            raise LinkstreamError(
+                "labels have their own protocol. Leave out --protocol, --without, --static and --nodes"
+            )
+        evaluation = _of_labels(inputs, settings, label_file, label_horizon, horizon, cutoff, model, seed)
+    elif not (static or nodes):
         evaluation = _of_events(
             inputs, settings, protocol or "out-of-time", horizon, cutoff, model, without or [], seed
         )
@@ -87,6 +95,27 @@ def _of_events(
     from linkstream.evaluation.evaluate import evaluate
 
     return evaluate(events, settings, protocol, length, at, Model.load(model) if model else None, without, seed)
+
+
+def _of_labels(
+    inputs: list[str],
+    settings: "Settings",
+    label_file: Path | None,
+    label_horizon: str | None,
+    horizon: str | None,
+    cutoff: str | None,
+    model: Path | None,
+    seed: int,
+) -> dict[str, Any]:
+    from linkstream.encoders.model import Model
+    from linkstream.evaluation.node_scores import evaluate_labels
+    from linkstream.schemas.events import in_order
+    from linkstream.schemas.files import read_events
+    from linkstream.schemas.times import parse_duration, parse_time
+
+    length, at = parse_duration(horizon) if horizon else None, parse_time(cutoff) if cutoff else None
+    events, given = in_order(read_events(inputs, settings)), Model.load(model) if model else None
+    return evaluate_labels(events, label_file, label_horizon, settings, length, at, given, seed)
 
 
 def _of_static_graph(inputs: list[str], nodes: Path | None, settings: "Settings", seed: int) -> dict[str, Any]:

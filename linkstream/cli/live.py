@@ -45,7 +45,7 @@ def publish(inputs: Inputs, config: Config = None) -> None:
     chunks = with_progress(list(events.iter_slices(EVENTS_PER_COMMIT)), "Publishing")
     talk(settings, publish(settings, events["relation"].unique().to_list(), chunks))
     for relation, count in events["relation"].value_counts().sort("relation").iter_rows():
-        print(f"{settings.relation(relation).topic}: {count:,} events")
+        print(f"{settings.input_topic(relation)}: {count:,} events")
 
 
 def tail(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from linkstream.cli.options import Config, Inputs, Seed, output
+from linkstream.cli.options import Config, Inputs, LabelFile, LabelHorizon, Seed, output
 from linkstream.schemas.errors import LinkstreamError
 
 
@@ -14,6 +14,8 @@ def train(
     folder: Annotated[Path, output("MODEL", "The model's folder. An earlier model there is replaced.")],
     horizon: Annotated[str, typer.Option(metavar="DURATION", help="How far ahead probabilities look.")] = "90d",
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Read only the events before this time.")] = None,
+    label_file: LabelFile = None,
+    label_horizon: LabelHorizon = None,
     seed: Seed = 0,
     config: Config = None,
 ) -> None:
@@ -21,17 +23,19 @@ def train(
     from linkstream.offline.outputs import staged
     from linkstream.schemas.events import in_order
     from linkstream.schemas.files import read_events
+    from linkstream.schemas.labels import Labels
     from linkstream.schemas.settings import load_settings
     from linkstream.schemas.times import format_time, parse_duration, parse_time
 
     settings, length, end = load_settings(config), parse_duration(horizon), parse_time(until) if until else None
     _check_replaceable(folder)
+    labels = Labels.given(label_file, label_horizon, length)
     events = in_order(read_events(inputs, settings))
 
     from linkstream.training.report import describe
-    from linkstream.training.train import train
+    from linkstream.training.score_stage import train_with_labels
 
-    model = train(events, settings, length, end, seed)
+    model = train_with_labels(events, settings, length, end, seed, labels)
     _check_replaceable(folder)
     with staged(folder.resolve()) as draft:
         model.save(draft)

@@ -62,7 +62,7 @@ class GraphNetwork(nn.Module):
     def __init__(self, spec: Spec, local: LocalNetwork) -> None:
         super().__init__()
         relations, width = len(spec.relations), spec.embedding
-        self.enter = nn.Linear(local.node.width + relations * LIST_FIGURES, width)
+        self.enter = nn.Linear(local.node.width + relations * LIST_FIGURES + spec.attribute_width, width)
         self.node_type = nn.Embedding(len(spec.types), width, _weight=torch.zeros(len(spec.types), width))
         self.layers = nn.ModuleList(GraphLayer(width, relations) for _ in range(LAYERS))
         pair = 2 * local.node.width + 3 * width + 2 * relations * PATH_FIGURES

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from linkstream.encoders.local import LocalNetwork
+from linkstream.encoders.scorer import ScoreNetwork
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.errors import LinkstreamError
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MODEL_FORMAT = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+SCORER = "scorer."  # what the names of the score network's weights start with
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        described = json.dumps(asdict(self.spec)).encode()
+        described = json.dumps(self.spec.as_dict()).encode()
         return hashlib.sha256(described + safetensors.torch.save(self.weights)).hexdigest()[:12]
 
     def local(self, device: str = "cpu") -> LocalNetwork:
@@ -50,6 +52,13 @@ class Model:
         self._fill(network, "graph.", device)
         return network
 
+    def scorer(self, device: str = "cpu") -> ScoreNetwork | None:
+        if not self.spec.scored:
+            return None
+        network = ScoreNetwork(len(self.weights[SCORER + "mean"]), len(self.spec.relations))
+        self._fill(network, SCORER, device)
+        return network
+
     def _fill(self, network: nn.Module, prefix: str, device: str) -> None:
         network.load_state_dict({k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)})
         network.requires_grad_(False).eval().to(device)
@@ -58,7 +67,7 @@ class Model:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
         header = {"format": MODEL_FORMAT, "fingerprint": self.fingerprint}
-        (folder / DESCRIPTION).write_text(json.dumps(header | asdict(self.spec) | {"report": self.report}, indent=2))
+        (folder / DESCRIPTION).write_text(json.dumps(header | self.spec.as_dict() | {"report": self.report}, indent=2))
 
     @classmethod
     def load(cls, folder: Path) -> "Model":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from linkstream.engine.shard import BARRIER, Barrier
-from linkstream.state.keys import FIRST_ROW, SEPARATOR
+from linkstream.state.keys import ATTRIBUTE, FIRST_ROW, SEPARATOR
 from linkstream.state.tracks import Tracks
 
 
@@ -70,3 +70,6 @@ class Follower:
         for table, kind in ((self.tracks.edges, True), (self.tracks.nodes, False)):
             mask = [each is kind for each in kinds]
             table.assign(list(compress(segment.keys, mask)), list(compress(segment.values, mask)))
+        if self.tracks.spec.attribute_width:
+            mask = [key.startswith(ATTRIBUTE) for key in segment.keys]
+            self.tracks.attributes.assign(list(compress(segment.keys, mask)), list(compress(segment.values, mask)))

@@ -8,10 +8,12 @@ import torch
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
+from linkstream.encoders.scorer import ScoreNetwork
 from linkstream.engine.counters import counters
 from linkstream.engine.inference import Inference
 from linkstream.engine.links import LinkFinder
 from linkstream.engine.schedule import Schedule
+from linkstream.engine.scores import Scores
 from linkstream.engine.signals import Signals
 from linkstream.engine.snapshot import Snapshot
 from linkstream.schemas.errors import LinkstreamError
@@ -35,13 +37,13 @@ class Graph:
         device = choose_device(device)
         self.model, self.tracks, self.adjacency = model, tracks, Adjacency(tracks)
         self._local, self._network = model.local(device), model.graph(device)
-        self._forgot_at = tracks.forgot_at
+        self._scorer, self._forgot_at = model.scorer(device), tracks.forgot_at
 
     def as_of(self, at: int) -> "Refresh":
         """The tracks must hold exactly the events before `at`, and stay unchanged while the result is in use."""
         if self._forgot_at != self.tracks.forgot_at:  # an edge that had fallen off a list may be back on it
             self.adjacency, self._forgot_at = Adjacency(self.tracks), self.tracks.forgot_at
-        return Refresh(Inference(Snapshot(self.adjacency, self._local, at), self._network), self.model)
+        return Refresh(Inference(Snapshot(self.adjacency, self._local, at), self._network), self.model, self._scorer)
 
     def prune(self, before: int) -> None:
         """Free the rows that expired before a time, once they are a quarter of all."""
@@ -54,9 +56,9 @@ class Graph:
 
 
 class Refresh:
-    def __init__(self, inference: Inference, model: Model) -> None:
+    def __init__(self, inference: Inference, model: Model, scorer: ScoreNetwork | None = None) -> None:
         self.inference, self.snapshot, self._model = inference, inference.snapshot, model
-        self._signals = Signals(self.snapshot)
+        self._signals, self._scores = Signals(self.snapshot), Scores(self.snapshot, scorer) if scorer else None
 
     def due(self, schedule: Schedule, previous: int) -> np.ndarray:
         """The nodes to publish or tombstone, if the last whole refresh was at the boundary `previous`.
@@ -76,7 +78,8 @@ class Refresh:
 
     def embeddings(self, nodes: np.ndarray) -> pl.DataFrame:
         embedding = pl.Series("embedding", self.inference.embed(nodes)).arr.to_list()
-        return self._records(nodes, embedding, counters(self.snapshot, self._signals, nodes).to_struct("counters"))
+        records = self._records(nodes, embedding, counters(self.snapshot, self._signals, nodes).to_struct("counters"))
+        return records.with_columns(self._scores.of(nodes)) if self._scores else records
 
     def links(self, nodes: np.ndarray) -> pl.DataFrame:
         found = self._finder.links(nodes)

@@ -13,7 +13,7 @@ from linkstream.encoders.model import Model
 from linkstream.engine.ordering import HELD, Release
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.update import Updater
-from linkstream.schemas.events import FORGET, is_resent
+from linkstream.schemas.events import ATTRIBUTES, FORGET, is_resent
 from linkstream.state.keys import FIRST_ROW, SEPARATOR
 from linkstream.state.seen import Seen, identities
 from linkstream.state.store import Store
@@ -91,7 +91,7 @@ class Shard:
         return step
 
     def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
-        too_late = (pl.col("ts") < time - self._dedupe_window) & (pl.col("relation") != FORGET)
+        too_late = (pl.col("ts") < time - self._dedupe_window) & ~pl.col("relation").is_in([FORGET, ATTRIBUTES])
         step.too_late, late = late.filter(too_late), late.filter(~too_late)
         resent, named = late.select(is_resent()).to_series().to_numpy(writable=True), late["id"].is_not_null()
         if named.any():
@@ -118,7 +118,7 @@ class Shard:
         return len(step.records[-1])
 
     def _flush(self, step: Step) -> None:
-        for table in (self.tracks.edges, self.tracks.nodes):
+        for table in self.tracks.tables:
             slots = table.take_changed()
             blank = table.rows[slots, LAST] == 0
             keys, values = table.encode(slots[~blank])

@@ -10,6 +10,7 @@ from linkstream.encoders.bins import COUNT, LAST
 from linkstream.encoders.graph import Block, End
 from linkstream.encoders.local import LocalNetwork
 from linkstream.encoders.tracks import TrackEncoder
+from linkstream.engine.attributes import attribute_inputs
 from linkstream.engine.listing import Listing, edge_traits, list_sums
 from linkstream.engine.paths import path_figures
 from linkstream.schemas.times import DAY
@@ -102,6 +103,7 @@ class Snapshot:
         self.weights(nodes)
         sums = list_sums(self._listing.bounds[nodes], self._listing.traits)
         lists = np.arcsinh(np.concatenate([sums, self.degrees[nodes]], axis=1))
+        lists = np.concatenate([lists, attribute_inputs(self.adjacency.tracks, nodes)], axis=1)
         return self.encode_nodes(nodes), self.tensor(lists), self.tensor(self.node_type[nodes])
 
     def blocks(self, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, list[Block]]:

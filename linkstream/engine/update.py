@@ -8,8 +8,9 @@ import polars as pl
 from linkstream.encoders.bins import AMOUNT, COUNT, LAST, Scan, Sides
 from linkstream.encoders.model import Model
 from linkstream.encoders.tracks import TrackEncoder
+from linkstream.engine.attributes import set_attributes
 from linkstream.engine.sides import split_sides
-from linkstream.schemas.events import FORGET
+from linkstream.schemas.events import ATTRIBUTES, FORGET
 from linkstream.schemas.records import EDGE_RECORD
 from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
@@ -45,6 +46,9 @@ class Updater:
     def _apply(
         self, events: pl.DataFrame, owned: np.ndarray, at: np.ndarray, late_at: int | None, predict: bool
     ) -> pl.DataFrame:
+        if self._model.spec.attribute_width and (marked := (events["relation"] == ATTRIBUTES).to_numpy()).any():
+            set_attributes(self._tracks, events.filter(marked))  # no event reads them, so they can go first
+            events, owned, at = events.filter(~marked), owned[~marked], at[~marked]
         sides, node_keys, edge_keys = split_sides(self._model.spec, events, at, owned)
         edges, nodes = self._tracks.edges.locate(edge_keys), self._tracks.nodes.locate(node_keys)
         parts = [slice(start, start + 2 * CHUNK) for start in range(0, len(edges), 2 * CHUNK)]

@@ -19,7 +19,7 @@ from linkstream.evaluation.views import View
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import check_relations
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import EVENT
+from linkstream.schemas.events import EVENT, without_attributes
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, format_duration, format_time
 from linkstream.training.train import train
@@ -42,7 +42,7 @@ def evaluate(
 
     A given `model` is judged instead of a new one. Each relation in `without` adds a model trained without it.
     """
-    _check_request(events, protocol, cutoff, model, without)
+    _check_request(without_attributes(events), protocol, cutoff, model, without)
     whole = View.of(events, settings)
     if model:
         horizon, cutoff = _terms_of(model, horizon, cutoff)
@@ -91,7 +91,7 @@ def baselines(model: Model) -> dict[str, Method]:
 def train_for(split: Split, settings: Settings, horizon: int, without: str | None = None) -> Model:
     """A model with the default settings, from nothing but what the split shows."""
     events = split.test.view.events.filter(pl.col("relation").ne_missing(without)).select(EVENT.names())
-    return train(events, settings, horizon, seed=split.seed)
+    return train(split.test.view.with_attributes(events), settings, horizon, seed=split.seed)
 
 
 def _check_request(

@@ -33,12 +33,25 @@ def write_report(evaluation: dict[str, Any], folder: Path) -> None:
 
 
 def render(evaluation: dict[str, Any]) -> str:
-    results = [result for questions in evaluation["relations"].values() for result in questions.values()]
+    results = [result for questions in sections(evaluation).values() for result in questions.values()]
     colour = colours(list({name: None for result in results for name in result["methods"]}))
     pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters["figure"] = figure
     page = pages.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
-    return page.render(evaluation, colour=colour, plots=plots, columns=COLUMNS, headline=headline, ours=MODEL)
+    return page.render(
+        evaluation,
+        sections=sections(evaluation),
+        colour=colour,
+        plots=plots,
+        columns=COLUMNS,
+        headline=headline,
+        ours=MODEL,
+    )
+
+
+def sections(evaluation: dict[str, Any]) -> dict[str, Any]:
+    """The results by relation or, for labels, by node type."""
+    return evaluation["types" if "labels" in evaluation else "relations"]
 
 
 def headline(question: str) -> str:
@@ -53,7 +66,7 @@ def figure(value: float) -> str:
 def describe(evaluation: dict[str, Any]) -> list[str]:
     """A line per question: the model beside the best other method."""
     lines = []
-    for relation, questions in evaluation["relations"].items():
+    for relation, questions in sections(evaluation).items():
         for question, result in questions.items():
             metric = headline(question)
             values = {name: method["metrics"][metric]["value"] for name, method in result["methods"].items()}

@@ -30,9 +30,9 @@ def served(model: Model, device: str = "cpu") -> Method:
         def answer(part: pl.DataFrame, trained_on: bool) -> np.ndarray | float:
             if not trained_on:
                 return np.nan
-            return score(model, model_events(model, view.events), view.named(part), view.at, device)[
-                "probability"
-            ].to_numpy()
+            events = model_events(model, view.events)
+            events = view.with_attributes(events) if model.spec.attribute_width else events
+            return score(model, events, view.named(part), view.at, device)["probability"].to_numpy()
 
         return by_part(
             pairs.with_columns(trained_on=pl.col("relation").is_in(list(model.spec.relations))), ["trained_on"], answer

@@ -1,7 +1,7 @@
 """What a method may read: numbered events up to a time, and the graphs that they make."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 
 from linkstream.encoders.spec import Spec
 from linkstream.evaluation.graphs import Graph, ends, pair_key
+from linkstream.schemas.events import EVENT, ORDER, split_attributes
 from linkstream.schemas.settings import Settings
 
 
@@ -19,10 +20,12 @@ class View:
     names: pl.Series  # each node's id, by number
     relations: dict[str, tuple[str, str]]  # name: the node types of `src` and `dst`
     window: int = Spec.window
+    attributes: pl.DataFrame = field(default_factory=EVENT.to_frame)  # only the model reads them
 
     @classmethod
     def of(cls, events: pl.DataFrame, settings: Settings) -> "View":
         """All of some events that are `in_order`."""
+        events, attributes = split_attributes(events)
         given = {name: settings.relation(name) for name in sorted(events["relation"].unique())}
         relations = {name: (relation.src, relation.dst) for name, relation in given.items()}
         typed = [
@@ -33,11 +36,20 @@ class View:
         a, b = (end.join(nodes, on=["type", "node"], maintain_order="left")["index"].cast(pl.Int64) for end in typed)
         numbered = events.with_columns(a=a, b=b)
         return cls(
-            numbered.with_columns(pair=pair_key(*ends(numbered))), events["ts"][-1] + 1, nodes["node"], relations
+            numbered.with_columns(pair=pair_key(*ends(numbered))),
+            events["ts"][-1] + 1,
+            nodes["node"],
+            relations,
+            attributes=attributes,
         )
 
     def until(self, at: int) -> "View":
         return replace(self, events=self.events[: self.events["ts"].search_sorted(at, "left")], at=at)
+
+    def with_attributes(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Some of the view's events as EVENT columns, in order with the attribute records from before `at`."""
+        known = self.attributes.filter(pl.col("ts") < self.at)
+        return pl.concat([events, known]).sort(ORDER) if len(known) else events
 
     def meetings(self, relation: str, since: int) -> pl.DataFrame:
         """A relation's events from a time on, without self-transfers, which make no link."""

@@ -14,7 +14,7 @@ from linkstream.engine.schedule import Schedule
 from linkstream.engine.sides import end_key
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import Replay
-from linkstream.schemas.events import FORGET, IDENTITY
+from linkstream.schemas.events import FORGET, IDENTITY, without_attributes
 from linkstream.schemas.records import EDGE_PROBABILITIES, EDGE_RECORD
 from linkstream.schemas.times import format_time
 
@@ -80,8 +80,8 @@ def audit(
 
 
 def _ends(spec: Spec, events: pl.DataFrame) -> pl.DataFrame:
-    """The `ts` and `node` key of each end. A forget has one."""
-    is_forget = pl.col("relation") == FORGET
+    """The `ts` and `node` key of each end. A forget has one, and an attribute record none."""
+    events, is_forget = without_attributes(events), pl.col("relation") == FORGET
     ends = (events.filter(~is_forget).select("ts", node=end_key(spec, end)) for end in ("src", "dst"))
     return pl.concat([*ends, events.filter(is_forget).select("ts", node=pl.col("src").cast(pl.Binary))])
 

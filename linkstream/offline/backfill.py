@@ -17,7 +17,7 @@ from linkstream.offline.outputs import staged
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import EVENTS_PER_CHUNK, Replay
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import digest
+from linkstream.schemas.events import ATTRIBUTES, FORGET, digest
 from linkstream.schemas.records import (
     EDGE_PROBABILITIES,
     EDGE_RECORD,
@@ -77,11 +77,11 @@ def _parts(
     """Each part must be computed before the next is asked for, or not at all."""
     if unknown := set(topics) - set(FEATURE_TOPICS):
         raise LinkstreamError(f"expected topics among {', '.join(FEATURE_TOPICS)}, got {', '.join(unknown)}")
-    if events.is_empty():
+    if (first := events["ts"].filter(~events["relation"].is_in([FORGET, ATTRIBUTES])).head(1)).is_empty():
         raise LinkstreamError("the inputs hold no events")
     replay, ts = Replay(model, events, settings.refresh.device), events["ts"]
     node_topics = [topic for topic in (NODE_EMBEDDINGS, LINK_SCORES) if topic in topics]
-    boundaries = _boundaries(ts[0], ts[-1], settings, every) if node_topics else []
+    boundaries = _boundaries(first[0], ts[-1], settings, every) if node_topics else []
     cuts = sorted({*ts.gather_every(EVENTS_PER_CHUNK), *boundaries, ts[-1] + 1})
     for start, end in with_progress(list(pairwise(cuts)), "Replaying events"):
         if start in boundaries:

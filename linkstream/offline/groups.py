@@ -11,6 +11,7 @@ from math import log
 import polars as pl
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import without_attributes
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, MINUTE
 
@@ -56,7 +57,7 @@ def recurring_groups(
         )
     if max_size < len(TRIO):
         raise LinkstreamError(f"expected a largest group size of at least {len(TRIO)}, got {max_size}")
-    settings = settings or Settings()
+    events, settings = without_attributes(events), settings or Settings()
     found = [GROUP.to_frame()]
     end = int(events["ts"].to_numpy().max(initial=0))
     for (name,), rows in events.select("relation", "ts", "src", "dst").group_by("relation"):

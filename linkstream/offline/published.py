@@ -13,6 +13,7 @@ from linkstream.engine.sides import end_key
 from linkstream.engine.snapshot import chunks
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import Replay
+from linkstream.schemas.events import without_attributes
 from linkstream.schemas.flat import ENDS, Columns, Held, link_index
 from linkstream.schemas.settings import Settings
 from linkstream.state.keys import fingerprints
@@ -27,7 +28,7 @@ class Published:
         self._spec, self._events, self._replay = model.spec, events, Replay(model, events, settings.refresh.device)
         self._schedule = Schedule(settings.refresh.every, settings.refresh.max_age)
         empty = self._replay.as_of(0).embeddings(np.zeros(0, np.int64))
-        self.columns = Columns(empty["counters"].struct.fields, model.spec.embedding)
+        self.columns = Columns(empty["counters"].struct.fields, model.spec.embedding, bool(model.spec.scored))
 
     def held(self, keys: pl.Series, times: pl.Series, with_links: bool) -> list[Held]:
         """What each key held at its time. The replay only moves forward, so ask once."""
@@ -62,5 +63,5 @@ class Published:
 
 def _activity(spec: Spec, events: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
     """`key, ts` for each event of these nodes, in time order."""
-    ends = pl.concat([events.lazy().select("ts", key=end_key(spec, end)) for end in ENDS])
+    ends = pl.concat([without_attributes(events).lazy().select("ts", key=end_key(spec, end)) for end in ENDS])
     return ends.filter(pl.col("key").is_in(keys.implode())).sort("ts").collect()

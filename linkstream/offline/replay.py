@@ -1,5 +1,6 @@
 """Runs the engine over a history, in one process and with no broker."""
 
+import logging
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,15 +9,18 @@ import polars as pl
 
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
+from linkstream.engine.attributes import check_declared
 from linkstream.engine.update import Updater
 from linkstream.offline.progress import with_progress
+from linkstream.schemas.attributes import values_of
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import FORGET
+from linkstream.schemas.events import FORGET, split_attributes
 from linkstream.state.tracks import Tracks
 
 if TYPE_CHECKING:
     from linkstream.engine.refresh import Graph, Refresh
 
+log = logging.getLogger(__name__)
 EVENTS_PER_CHUNK = 250_000
 
 
@@ -28,11 +32,20 @@ def check_relations(spec: Spec, rows: pl.DataFrame) -> None:
         )
 
 
+def check_events(spec: Spec, events: pl.DataFrame) -> bool:
+    """Refuse what the model cannot read. Returns whether there are attribute records."""
+    others, attributes = split_attributes(events) if spec.attribute_width else (events, events.clear())
+    check_relations(spec, others)
+    for values in values_of(attributes.head(1)):
+        check_declared(spec, values.numbers, values.words)
+    return not attributes.is_empty()
+
+
 class Replay:
     """Moves forward through events that are `in_order`."""
 
     def __init__(self, model: Model, events: pl.DataFrame, device: str = "cpu") -> None:
-        check_relations(model.spec, events)
+        self._has_attributes = check_events(model.spec, events)
         self.model, self.tracks = model, Tracks(model.spec)
         self._updater, self._events, self._device = Updater(model, self.tracks), events, device
 
@@ -56,4 +69,6 @@ class Replay:
     def _graph(self) -> "Graph":
         from linkstream.engine.refresh import Graph  # PyTorch Geometric takes seconds to import
 
+        if self.model.spec.attribute_width and not self._has_attributes:
+            log.warning("the model reads node attributes, and the inputs hold none. Add attributes=PATH")
         return Graph(self.model, self.tracks, self._device)

@@ -55,6 +55,12 @@ class NodeEmbedding(Struct):
     model: Fingerprint
 
 
+class ScoredNodeEmbedding(NodeEmbedding):
+    """A node's latest embedding, counters and score, from a model trained with labels. Its key is type:node."""
+
+    score: Annotated[Probability | None, about("The chance of a label of 1. Null for a type that had no labels.")]
+
+
 class Link(Struct):
     """The other end of a link."""
 

@@ -16,6 +16,22 @@ EVENT = pl.Schema(
 ORDER = EVENT.names()
 IDENTITY = ["ts", "relation", "id", "src", "dst"]
 FORGET = ""  # the relation of a control event that removes the node whose key, `type:id`, is its `src`
+ATTRIBUTES = "attributes"  # and of one that sets a node's attributes: see attributes.py
+
+
+def bears_on(since: int, until: int) -> pl.Expr:
+    """The events of a period, and the earlier control events: attributes hold until they are replaced or forgotten."""
+    return ((pl.col("ts") >= since) | pl.col("relation").is_in([ATTRIBUTES, FORGET])) & (pl.col("ts") < until)
+
+
+def without_attributes(events: pl.DataFrame) -> pl.DataFrame:
+    return split_attributes(events)[0]
+
+
+def split_attributes(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """All the other events, and the attribute records."""
+    marked = events["relation"] == ATTRIBUTES
+    return (events.filter(~marked), events.filter(marked)) if marked.any() else (events, events.clear())
 
 
 def is_resent() -> pl.Expr:

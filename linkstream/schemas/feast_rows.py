@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from linkstream.schemas.flat import Columns
+from linkstream.schemas.flat import SCORE, Columns
 from linkstream.schemas.records import EDGE_PROBABILITIES, LINK, LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.schemas.settings import Settings
 
@@ -43,8 +43,10 @@ def feast_rows(topic: str, records: pl.LazyFrame, model: str) -> pl.LazyFrame:
 
 def _figures(records: pl.DataFrame) -> list[pl.Expr]:
     counters, width = records["counters"].struct.fields, records["embedding"].to_numpy().shape[1]
-    values = [*map(pl.col("counters").struct.field, counters), *map(pl.col("embedding").arr.get, range(width))]
-    return [value.cast(float).alias(name) for name, value in zip(Columns(counters, width).of_node, values, strict=True)]
+    scores = [pl.col(SCORE)] if SCORE in records else []
+    values = [*map(pl.col("counters").struct.field, counters), *scores, *map(pl.col("embedding").arr.get, range(width))]
+    names = Columns(counters, width, bool(scores)).of_node
+    return [value.cast(float).alias(name) for name, value in zip(names, values, strict=True)]
 
 
 def _link_lists() -> list[pl.Expr]:

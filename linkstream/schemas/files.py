@@ -10,8 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from linkstream.schemas.amounts import EITHER_WAY, amount_problem, decimal_marks
+from linkstream.schemas.attributes import frame_attributes, read_attributes
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import EVENT
+from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, Relation
 from linkstream.schemas.json_records import JsonRecords, spelled
 from linkstream.schemas.rules import EventRules
@@ -45,6 +46,8 @@ def read_events(inputs: list[str], settings: Settings) -> pl.DataFrame:
 
 def frame_events(frame: pl.DataFrame, relation: str, settings: Settings) -> pl.DataFrame:
     """The rows of a data frame as EVENT columns, by the same settings and rules as a Parquet file."""
+    if relation == ATTRIBUTES:
+        return frame_attributes(frame, settings)
     source = f"the {relation} frame"
     table = _typed_table(frame.lazy(), source, relation, settings.relation(relation))
     return _events(table, source, relation, settings)
@@ -54,11 +57,13 @@ def split_input(argument: str, settings: Settings) -> tuple[str, Path]:
     relation, equals, path = argument.partition("=")
     if not equals or not path:
         raise LinkstreamError(f"expected RELATION=PATH, such as transfer=payments.csv, got {argument!r}")
-    settings.relation(relation)
+    settings.input_topic(relation)
     return relation, Path(path).expanduser()
 
 
 def _file_events(path: Path, name: str, settings: Settings) -> pl.DataFrame:
+    if name == ATTRIBUTES:
+        return read_attributes(path, settings)
     relation = settings.relation(name)
     if path.is_file() and not path.stat().st_size:
         raise LinkstreamError(f"{path}: expected events, got an empty file. Export it again, or remove it")

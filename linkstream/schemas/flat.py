@@ -9,6 +9,7 @@ import numpy as np
 from linkstream.schemas.errors import LinkstreamError
 
 DEFAULT_TYPE = "account"
+SCORE = "score"
 ENDS = ("src", "dst")
 NODE_STAMPS, PAYMENT_STAMPS = ("as_of",), ("src_as_of", "dst_as_of")
 PAIR_FIGURES = ("link_probability", "link_known", "shared_links", "similarity")
@@ -21,7 +22,7 @@ class Held(NamedTuple):
 
     key: str  # `type:node`
     as_of: int | None
-    figures: np.ndarray  # float64: the counters, then the embedding. NaN where there is no record
+    figures: np.ndarray  # float64: the counters, any score, then the embedding. NaN where there is no record
     links: Links
 
 
@@ -39,8 +40,9 @@ def link_index(links: Iterable[Mapping[str, Any]]) -> Links:
 class Columns:
     """The flat columns of one model's records. A value is NaN where its column is null."""
 
-    def __init__(self, counters: Iterable[str], embedding: int) -> None:
-        self.of_node = [*counters, *(f"embedding_{place}" for place in range(embedding))]
+    def __init__(self, counters: Iterable[str], embedding: int, scored: bool = False) -> None:
+        self._scores = [SCORE] if scored else []
+        self.of_node = [*counters, *self._scores, *(f"embedding_{place}" for place in range(embedding))]
         self.of_payment = [*(f"{end}_{name}" for end in ENDS for name in self.of_node), *PAIR_FIGURES]
         self._embedding, self._blank = slice(-embedding, None), np.full(len(self.of_node), nan)
 
@@ -48,7 +50,8 @@ class Columns:
         """A node-embeddings record, or the lack of one."""
         if record is None:
             return Held(key, None, self._blank, {})
-        return Held(key, record["as_of"], np.array([*record["counters"].values(), *record["embedding"]], float), {})
+        figures = [*record["counters"].values(), *map(record.get, self._scores), *record["embedding"]]
+        return Held(key, record["as_of"], np.array(figures, float), {})
 
     def payment(self, relation: str, src: Held, dst: Held) -> np.ndarray:
         """The values of `of_payment`. Where both records list the link, the newer one speaks, or else the sender's."""

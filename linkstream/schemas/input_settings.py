@@ -104,6 +104,26 @@ class Relation(Notation):
     file: FileLayout = FileLayout()
 
 
+class Attributes(Section):
+    """The fields of nodes' attribute records, by kind."""
+
+    topic: TopicName = "node-attributes"
+    numbers: tuple[FieldName, ...] = ()
+    categories: tuple[FieldName, ...] = ()
+    tokens: tuple[FieldName, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.numbers + self.categories + self.tokens
+
+    @model_validator(mode="after")
+    def _no_clashes(self) -> Self:
+        names = ["node", "type", "ts", *self.names]
+        for name in (name for name in names if names.count(name) > 1):
+            raise ValueError(f"expected each attribute once, and none called node, type or ts, got {name!r}")
+        return self
+
+
 class SchemaRegistry(Section):
     url: Annotated[str, Field(pattern=r"^https?://[^@\s]+$")]
     username: str | None = None

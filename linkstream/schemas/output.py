@@ -13,7 +13,7 @@ from linkstream.schemas.avro import HEADER_BYTES
 from linkstream.schemas.derived import avro_schema
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import SchemaRegistry
-from linkstream.schemas.records import DEFINITIONS, FEATURE_TOPICS, as_json
+from linkstream.schemas.records import DEFINITIONS, FEATURE_TOPICS, NODE_EMBEDDINGS, SCORED_NODE_EMBEDDINGS, as_json
 from linkstream.schemas.registry import ask
 from linkstream.schemas.settings import Settings
 
@@ -21,10 +21,11 @@ from linkstream.schemas.settings import Settings
 class RecordEncoder:
     """For Avro, making one registers each feature topic's schema under the subject `TOPIC-value`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scored: bool = False) -> None:
         self._avro: dict[str, tuple[bytes, Any]] = {}
         for suffix in FEATURE_TOPICS if settings.output.format == "avro" else ():
-            schema, subject = avro_schema(DEFINITIONS[suffix]), f"{settings.name}.{suffix}-value"
+            record = DEFINITIONS[SCORED_NODE_EMBEDDINGS if scored and suffix == NODE_EMBEDDINGS else suffix]
+            schema, subject = avro_schema(record), f"{settings.name}.{suffix}-value"
             answer = ask(_registry(settings), f"subjects/{subject}/versions", {"schema": json.dumps(schema)}) or {}
             if not isinstance(answer.get("id"), int):
                 raise LinkstreamError(f"expected an id for {subject}, got {answer!r:.200}. Check schema_registry.url")

@@ -4,7 +4,15 @@ import io
 
 import polars as pl
 
-from linkstream.schemas.definitions import DeadLetter, EdgeProbability, Event, Link, LinkScores, NodeEmbedding
+from linkstream.schemas.definitions import (
+    DeadLetter,
+    EdgeProbability,
+    Event,
+    Link,
+    LinkScores,
+    NodeEmbedding,
+    ScoredNodeEmbedding,
+)
 from linkstream.schemas.derived import columns
 
 EDGE_PROBABILITIES = "edge-probabilities"
@@ -12,11 +20,13 @@ NODE_EMBEDDINGS = "node-embeddings"
 LINK_SCORES = "link-scores"
 DEAD_LETTERS = "dead-letters"
 FEATURE_TOPICS = (EDGE_PROBABILITIES, NODE_EMBEDDINGS, LINK_SCORES)
+SCORED_NODE_EMBEDDINGS = "scored-node-embeddings"  # the schema of that topic under a model trained with labels
 
 DEFINITIONS = {
     "events": Event,
     EDGE_PROBABILITIES: EdgeProbability,
     NODE_EMBEDDINGS: NodeEmbedding,
+    SCORED_NODE_EMBEDDINGS: ScoredNodeEmbedding,
     LINK_SCORES: LinkScores,
     DEAD_LETTERS: DeadLetter,
 }

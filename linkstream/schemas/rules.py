@@ -23,6 +23,7 @@ REASONS = (
     "bad_time",
     "bad_amount",
     "bad_currency",
+    "bad_attribute",
 )
 
 

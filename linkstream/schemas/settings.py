@@ -8,7 +8,17 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.input_settings import Currency, Rates, Relation, SchemaRegistry, Section, TopicName, Word
+from linkstream.schemas.events import ATTRIBUTES
+from linkstream.schemas.input_settings import (
+    Attributes,
+    Currency,
+    Rates,
+    Relation,
+    SchemaRegistry,
+    Section,
+    TopicName,
+    Word,
+)
 from linkstream.schemas.service_settings import Logs, Output, Security
 from linkstream.schemas.times import parse_duration
 
@@ -72,6 +82,7 @@ class Settings(BaseSettings):
     currency: Currency = "EUR"
     rates: Rates = {}
     schema_registry: SchemaRegistry | None = None
+    attributes: Attributes = Attributes()
     relations: Annotated[dict[Word, Relation], Field(validate_default=True)] = {}
 
     @field_validator("relations", mode="before")
@@ -79,6 +90,8 @@ class Settings(BaseSettings):
     def _over_default_relations(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        if ATTRIBUTES in given:
+            raise ValueError(f"{ATTRIBUTES!r} stands for node attributes. Give the relation another name")
         return DEFAULT_RELATIONS | {
             name: DEFAULT_RELATIONS.get(name, {}) | table if isinstance(table, dict) else table
             for name, table in given.items()
@@ -102,6 +115,23 @@ class Settings(BaseSettings):
                 f"To add it, write a [relations.{name}] table with topic, src and dst in linkstream.toml"
             )
         return self.relations[name]
+
+    def declared_attributes(self) -> Attributes:
+        if not self.attributes.names:
+            raise LinkstreamError("expected numbers, categories or tokens under [attributes] in linkstream.toml")
+        return self.attributes
+
+    def input_topic(self, name: str) -> str:
+        """The topic of a relation, or of the attributes."""
+        return (self.declared_attributes() if name == ATTRIBUTES else self.relation(name)).topic
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*self.relations, *([ATTRIBUTES] if self.attributes.names else [])]
+
+    @property
+    def node_types(self) -> list[str]:
+        return sorted({kind for relation in self.relations.values() for kind in (relation.src, relation.dst)})
 
 
 def load_settings(path: Path | None = None) -> Settings:

@@ -2,7 +2,7 @@
 
 A node is `type:id`. Its view of an edge is the node's key, 0xFF, the relation's code and the other node's key.
 UTF-8 never holds 0xFF, so no two ids share a key, and a node's edges form one range.
-Keys that start below `FIRST_ROW` are a shard's bookkeeping.
+Keys that start below `FIRST_ROW` are a shard's bookkeeping, or `ATTRIBUTE` and a node's key.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from numba import njit
 
 SEPARATOR = b"\xff"
 FIRST_ROW = b"a"
+ATTRIBUTE = b"\x03"  # below FIRST_ROW, so that no sweep expires these rows
 
 
 def node_key(node_type: pl.Expr, node: pl.Expr) -> pl.Expr:

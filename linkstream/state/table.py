@@ -53,6 +53,13 @@ class Table:
                 self.rows[start:end] = self._decode(self._fetch(added))
         return slots
 
+    def peek(self, keys: list[bytes]) -> np.ndarray:
+        """A copy of each key's row. One that is not here reads as blank, and is not added."""
+        slots = np.array([self._slots.get(key, -1) for key in keys], np.int64)
+        rows = np.zeros((len(keys), self.rows.shape[1]))
+        rows[slots >= 0] = self.rows[slots[slots >= 0]]
+        return rows
+
     def touch(self, slots: np.ndarray) -> None:
         self._changed[slots] = True
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import msgspec
 
 from linkstream.encoders.model import Model
+from linkstream.engine.attributes import check_declared
 from linkstream.engine.schedule import Schedule
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.output import RecordEncoder
@@ -56,8 +57,10 @@ class Deployment:
 
 async def join(settings: Settings, model: Model) -> Deployment:
     """Create what is missing, and refuse a model or settings that the existing state was not built with."""
-    encoder = RecordEncoder(settings)
-    deployment = Deployment(settings, model, ensure_topics(settings, list(model.spec.relations)), encoder)
+    declared = settings.attributes
+    check_declared(model.spec, declared.numbers, declared.categories + declared.tokens)
+    encoder = RecordEncoder(settings, bool(model.spec.scored))
+    deployment = Deployment(settings, model, ensure_topics(settings, model.spec.inputs), encoder)
     own = deployment.topics.own
     ids = {own[suffix].name: own[suffix].id for suffix in (SHUFFLE, CHANGELOG, FORGETS)}
     inputs = [topic.name for topic in deployment.topics.inputs.values()]

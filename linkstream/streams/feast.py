@@ -13,6 +13,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.feast_rows import AVAILABLE, VIEWS, entity_keys, feast_rows, view_name
+from linkstream.schemas.flat import SCORE
 from linkstream.schemas.records import EDGE_PROBABILITIES, EDGE_RECORD, LINK, LINK_SCORES
 from linkstream.schemas.settings import Settings
 from linkstream.streams.subscription import Subscription
@@ -69,7 +70,8 @@ def _schema(topic: str, view: FeatureView) -> pl.Schema:
     texts = dict.fromkeys([*entity_keys(topic), "model"], pl.String())
     if topic == LINK_SCORES:
         return pl.Schema({**texts, "links": pl.List(LINK)})
-    names = [field.name for field in view.features if field.name != "model"]
+    names = [field.name for field in view.features if field.name not in ("model", SCORE)]
+    scores = {field.name: pl.Float32() for field in view.features if field.name == SCORE}
     counters = {name: pl.Float64() for name in names if not re.fullmatch(r"embedding_\d+", name)}
     embedding = pl.Array(pl.Float32, len(names) - len(counters))
-    return pl.Schema({**texts, "counters": pl.Struct(counters), "embedding": embedding})
+    return pl.Schema({**texts, **scores, "counters": pl.Struct(counters), "embedding": embedding})

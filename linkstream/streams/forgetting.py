@@ -37,7 +37,7 @@ async def inherited(settings: Settings, own: Topic) -> Parcel:
 
 async def forget(settings: Settings, node_type: str, nodes: list[str]) -> int:
     """Returns the forget's time: the clock on a live feed, and just after the newest event in a replay."""
-    types = sorted({kind for relation in settings.relations.values() for kind in (relation.src, relation.dst)})
+    types = settings.node_types
     if node_type not in types:
         raise LinkstreamError(f"expected one of the node types {', '.join(types)}, got {node_type!r}")
     topics = find_topics(settings)

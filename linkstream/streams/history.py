@@ -29,7 +29,7 @@ LATE = pl.Schema({name: EVENT[name] for name in ("ts", "relation", "src", "dst")
 
 async def topic_events(settings: Settings, relations: list[str], keep: pl.Expr) -> tuple[pl.DataFrame, int]:
     """The forgets, and the events of `relations` that pass `keep`. Also the number of invalid records."""
-    existing, names = all_topics(settings), {name: settings.relation(name).topic for name in relations}
+    existing, names = all_topics(settings), {name: settings.input_topic(name) for name in relations}
     inputs = {relation: existing[name] for relation, name in names.items() if name in existing}
     if relations and not inputs:
         raise LinkstreamError(f"{settings.kafka.brokers} has none of the topics {', '.join(names.values())}")

@@ -1,12 +1,14 @@
 """The input topics as events, for route and for the commands that read them outside a worker."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
 from aiokafka import TopicPartition
 
-from linkstream.schemas.events import EVENT
+from linkstream.schemas.attributes import decode_attributes
+from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.forgets import decode_forgets
 from linkstream.schemas.messages import MessageDecoder, Rejected
 from linkstream.schemas.settings import Settings
@@ -23,7 +25,10 @@ def input_name(partition: TopicPartition) -> str:
 
 
 def decoders(settings: Settings, inputs: Mapping[str, Topic], forgets: Iterable[Topic]) -> dict[Topic, Decode]:
-    events: dict[Topic, Decode] = {topic: MessageDecoder(settings, name).decode for name, topic in inputs.items()}
+    events: dict[Topic, Decode] = {
+        topic: partial(decode_attributes, settings) if name == ATTRIBUTES else MessageDecoder(settings, name).decode
+        for name, topic in inputs.items()
+    }
     return events | dict.fromkeys(forgets, decode_forgets)
 
 

@@ -13,7 +13,7 @@ from linkstream.encoders.model import Model
 from linkstream.engine.ordering import HELD
 from linkstream.engine.routing import by_shard
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import EVENT, digest, merged
+from linkstream.schemas.events import EVENT, bears_on, digest, merged
 from linkstream.schemas.settings import Settings
 from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import LOAD, ROUTE_CHECKPOINTS, STAMPS, Load, RouteCheckpoint
@@ -43,7 +43,7 @@ async def load(
     if plan.is_finished:
         return plan
     read = {tp: range(offsets.start, plan.ends.get(input_name(tp), 0)) for tp, offsets in held.items()}
-    is_taken, is_left = pl.col("ts").is_between(plan.since, plan.until), pl.col("ts") > plan.until
+    is_taken, is_left = bears_on(plan.since, plan.until + 1), pl.col("ts") > plan.until
     found, _ = await read_inputs(settings, sources, read, is_taken | (is_left & is_left.is_first_distinct()))
     await _fill_shards(deployment, merged(files, found.filter(is_taken).select(*EVENT)), publish, progress)
     first_left = dict(found.filter(is_left).group_by("input").agg(pl.col("offset").min()).rows())

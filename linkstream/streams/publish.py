@@ -5,6 +5,8 @@ from uuid import uuid4
 
 import polars as pl
 
+from linkstream.schemas.attributes import encode_attributes
+from linkstream.schemas.events import ATTRIBUTES
 from linkstream.schemas.messages import encode_messages
 from linkstream.schemas.settings import Settings
 from linkstream.streams.topics import ensure_inputs
@@ -20,6 +22,9 @@ async def publish(settings: Settings, relations: list[str], chunks: Iterable[pl.
         for chunk in chunks:
             parcels: list[Parcel] = []
             for (relation,), events in chunk.partition_by("relation", as_dict=True).items():
-                topic, keys = topics[relation], events["src"].cast(pl.Binary).to_list()
-                parcels += by_key(topic.name, topic.partitions, keys, encode_messages(events, settings, relation))
+                if relation == ATTRIBUTES:
+                    keys, values = encode_attributes(events, settings)
+                else:
+                    keys, values = events["src"].cast(pl.Binary).to_list(), encode_messages(events, settings, relation)
+                parcels += by_key(topics[relation].name, topics[relation].partitions, keys, values)
             await writer.commit(parcels)

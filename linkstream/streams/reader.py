@@ -9,7 +9,16 @@ import msgspec
 import numpy as np
 
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.flat import DEFAULT_TYPE, NODE_STAMPS, PAYMENT_STAMPS, Columns, Held, check_types, link_index
+from linkstream.schemas.flat import (
+    DEFAULT_TYPE,
+    NODE_STAMPS,
+    PAYMENT_STAMPS,
+    SCORE,
+    Columns,
+    Held,
+    check_types,
+    link_index,
+)
 from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.schemas.settings import SettingsSource, as_settings
 from linkstream.streams.subscription import Subscription
@@ -120,5 +129,5 @@ class Reader:
                 f"expected records of the model {self.model}, and {self._settings.name}.{NODE_EMBEDDINGS} has those of "
                 f"{record['model']}. Features of two models are not comparable: check `name` in the settings"
             )
-        self._columns = self._columns or Columns(record["counters"], len(record["embedding"]))
+        self._columns = self._columns or Columns(record["counters"], len(record["embedding"]), SCORE in record)
         return self._columns.held(key, record)

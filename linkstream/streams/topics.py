@@ -9,6 +9,7 @@ from kafka.admin import ConfigResource
 from kafka.errors import TopicAlreadyExistsError, for_code
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import ATTRIBUTES
 from linkstream.schemas.records import DEAD_LETTERS, EDGE_PROBABILITIES, LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, HOUR
@@ -77,11 +78,13 @@ def _plans(settings: Settings) -> dict[str, Plan]:
 
 
 def ensure_inputs(settings: Settings, relations: list[str]) -> dict[str, Topic]:
-    names = {relation: settings.relation(relation).topic for relation in relations}
+    names = {relation: settings.input_topic(relation) for relation in relations}
     if len(set(names.values())) < len(names):
         raise LinkstreamError(f"expected each relation to have a topic of its own, got {names}")
+    compact = Plan(settings.shards, preferred={"cleanup.policy": "compact", "min.compaction.lag.ms": 7 * DAY})
+    plans = {name: compact if relation == ATTRIBUTES else Plan(settings.shards) for relation, name in names.items()}
     with administrator(settings) as admin:
-        topics = _ensure(admin, dict.fromkeys(names.values(), Plan(settings.shards)))
+        topics = _ensure(admin, plans)
     return {relation: topics[name] for relation, name in names.items()}
 
 
@@ -107,7 +110,7 @@ def find_topics(settings: Settings) -> Topics:
     names = {suffix: f"{settings.name}.{suffix}" for suffix in _plans(settings)}
     if missing := [name for name in names.values() if name not in topics]:
         raise LinkstreamError(f"{settings.kafka.brokers} has no topic {missing[0]}. Check `name`, or start `run` first")
-    inputs = {name: topics[relation.topic] for name, relation in settings.relations.items() if relation.topic in topics}
+    inputs = {name: topics[topic] for name in settings.inputs if (topic := settings.input_topic(name)) in topics}
     return Topics({suffix: topics[name] for suffix, name in names.items()}, inputs)
 
 

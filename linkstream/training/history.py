@@ -5,6 +5,7 @@ import polars as pl
 
 from linkstream.encoders.spec import Spec
 from linkstream.engine.sides import end_key, relation_code
+from linkstream.schemas.events import EVENT
 
 NEVER = 2**60  # the wait of a pair that does not meet again
 
@@ -12,7 +13,8 @@ NEVER = 2**60  # the wait of a pair that does not meet again
 class History:
     """Events that are `in_order`, complete up to `end`. A node is its place in `keys`, and a pair has no direction."""
 
-    def __init__(self, spec: Spec, events: pl.DataFrame, end: int) -> None:
+    def __init__(self, spec: Spec, events: pl.DataFrame, end: int, attributes: pl.DataFrame | None = None) -> None:
+        self.attributes = EVENT.to_frame() if attributes is None else attributes
         self.spec, self.events, self.end = spec, events, end
         self.at = events["ts"].to_numpy()
         self.relation = events.select(relation_code(spec)).to_series().to_numpy()

@@ -1,6 +1,7 @@
 """Draws labelled pairs at a cutoff: known links, and new links among pairs that stay apart."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn.functional import logsigmoid
 
 from linkstream.encoders.bins import COUNT
 from linkstream.encoders.model import Model
+from linkstream.engine.attributes import set_attributes
 from linkstream.engine.paths import nearby
 from linkstream.engine.snapshot import Snapshot
 from linkstream.engine.update import Updater
@@ -69,7 +71,8 @@ def snapshots(history: History, model: Model, cutoffs: list[int]) -> Iterator[Sn
     tracks.nodes.locate(history.keys)
     tracks.edges.rows = grown(tracks.edges.rows, 2 * (history.pair.max() + 1))  # growing later would copy them all
     updater, adjacency = Updater(model, tracks), Adjacency(tracks)
-    for cutoff in cutoffs:
+    for since, cutoff in pairwise([0, *cutoffs]):
+        set_attributes(tracks, history.attributes.filter(history.attributes["ts"].is_between(since, cutoff, "left")))
         stop = int(np.searchsorted(history.at, cutoff))
         for chunk in history.events[done:stop].iter_slices(EVENTS_PER_CHUNK):
             updater.apply(chunk, predict=False)

@@ -43,4 +43,9 @@ def describe(report: dict[str, Any]) -> list[str]:
         fewest = min(report["relations"][name]["nodes"][shared["type"]] for name in shared["relations"])
         doubt = ". That is few: check that both inputs name them by the same id"
         lines.append(line + (doubt if shared["nodes"] < fewest / 20 else ""))
+    if labels := report.get("labels"):
+        lines.append(
+            f"labels: {labels['used']:,} used of {labels['known']:,}, {labels['ones']:,} of them 1, "
+            f"each taken to be known {labels['horizon']} after its ts"
+        )
     return lines

@@ -11,8 +11,10 @@ from linkstream.encoders.graph import GraphNetwork
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import split_attributes
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, SECOND, format_duration, format_time
+from linkstream.training.attributes import with_attributes
 from linkstream.training.graph_stage import fit_graph
 from linkstream.training.history import History
 from linkstream.training.link_stage import fit_links, link_samples
@@ -42,6 +44,7 @@ def read_history(events: pl.DataFrame, settings: Settings, horizon: int, until: 
     """The events before `until`, with the shape of a model for them."""
     if horizon < SECOND:
         raise LinkstreamError(f"expected a horizon of 1s or more, got {horizon}ms")
+    events, attributes = split_attributes(events)
     if until is not None:
         events = events[: events["ts"].search_sorted(until, "left")]
     if events.is_empty():
@@ -55,7 +58,8 @@ def read_history(events: pl.DataFrame, settings: Settings, horizon: int, until: 
         )
     relations = {name: settings.relation(name) for name in sorted(events["relation"].unique())}
     types = {name: (relation.src, relation.dst) for name, relation in relations.items()}
-    return History(Spec(types, _categories(events), horizon, trained_until=end), events, end)
+    spec = with_attributes(Spec(types, _categories(events), horizon, trained_until=end), attributes)
+    return History(spec, events, end, attributes)
 
 
 @contextmanager
