@@ -26,6 +26,7 @@ def cause_ranks(model, bank):
         table = linkstream.explain(model, bank.events, node, at=ts, settings=SETTINGS).table
         accounts = table.filter(kind="neighbour", type="account")
         first = {by: accounts.sort(by)["node"][-1] == cause for by in ("influence", "probability")}
+        first["in the top three"] = cause in accounts.sort("influence")["node"][-3:]
         yield first | {"chance": 1 / len(accounts)}
 
 
@@ -36,5 +37,6 @@ if __name__ == "__main__":
     for name, logins in (("payments", False), ("payments and logins", True)):
         ranks = pl.concat(same_owner_ranks(model, b, b.events | ({"login": b.logins} if logins else {})) for b in banks)
         print(f"{name}: {len(ranks)} pairs, {ranks.is_not_null().mean():.3f} in the top ten")
-    causes = pl.DataFrame([row for each in banks for row in cause_ranks(model, each)])
+    scored = linkstream.train(bank.events, horizon="30d", labels=bank.truth["defaults"], label_horizon="61d")
+    causes = pl.DataFrame([row for each in banks for row in cause_ranks(scored, each)])
     print(f"the cause is first, of {len(causes)} defaults:", causes.mean().row(0, named=True))

@@ -41,7 +41,7 @@ def push(
     from linkstream.schemas.settings import load_settings
 
     if not find_spec("feast"):
-        raise LinkstreamError("this needs Feast. Install it with `pip install 'linkstream[feast]'`")
+        raise LinkstreamError("this needs Feast. Install it with `pip install feast`")
     from linkstream.streams.feast import push
 
     for view, rows in push(load_settings(config), repository, once):

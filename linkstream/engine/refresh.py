@@ -58,7 +58,7 @@ class Graph:
 class Refresh:
     def __init__(self, inference: Inference, model: Model, scorer: ScoreNetwork | None = None) -> None:
         self.inference, self.snapshot, self._model = inference, inference.snapshot, model
-        self._signals, self._scores = Signals(self.snapshot), Scores(self.snapshot, scorer) if scorer else None
+        self._signals, self.scores = Signals(self.snapshot), Scores(self.snapshot, scorer) if scorer else None
 
     def due(self, schedule: Schedule, previous: int) -> np.ndarray:
         """The nodes to publish or tombstone, if the last whole refresh was at the boundary `previous`.
@@ -79,7 +79,7 @@ class Refresh:
     def embeddings(self, nodes: np.ndarray) -> pl.DataFrame:
         embedding = pl.Series("embedding", self.inference.embed(nodes)).arr.to_list()
         records = self._records(nodes, embedding, counters(self.snapshot, self._signals, nodes).to_struct("counters"))
-        return records.with_columns(self._scores.of(nodes)) if self._scores else records
+        return records.with_columns(self.scores.of(nodes)) if self.scores else records
 
     def links(self, nodes: np.ndarray) -> pl.DataFrame:
         found = self._finder.links(nodes)

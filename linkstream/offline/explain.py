@@ -1,4 +1,4 @@
-"""Which neighbours shape a node's embedding or a pair's probability, found by cutting them off one at a time."""
+"""Which neighbours shape a node's score or embedding, or a pair's probability, found by cutting each off."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,14 +62,20 @@ def explain(
 
 
 def _node(moment: Moment, key: str) -> tuple[None, pl.DataFrame, str]:
-    """Influence is how far the embedding moves, as a share of its length."""
-    whole = moment.refresh.inference.embed(moment.nodes)
-    known = _neighbours(
-        moment, [key], lambda cut: np.linalg.norm(whole - cut.inference.embed(moment.nodes)) / np.linalg.norm(whole)
-    )
+    """Influence is how much of the node's score is lost. With no score, it is how far the embedding moves."""
+
+    def score(refresh: Refresh) -> Any:
+        return refresh.scores and refresh.scores.of(moment.nodes)[0]
+
+    def moved(cut: Refresh) -> Any:
+        return np.linalg.norm(embedding - cut.inference.embed(moment.nodes)) / np.linalg.norm(embedding)
+
+    whole, embedding = score(moment.refresh), moment.refresh.inference.embed(moment.nodes)
+    known = _neighbours(moment, [key], moved if whole is None else lambda cut: whole - score(cut))
+    subject = f"the embedding of {key}" if whole is None else f"the score of {key}, {100 * whole:.3g}%"
     links = moment.refresh.links(moment.nodes)["links"][0].struct.unnest()
     hidden = links.filter(~pl.col("known")).drop("known").with_columns(kind=pl.lit("hidden"), of=pl.lit(key))
-    return None, pl.concat([known, hidden], how="diagonal_relaxed"), f"Who shapes the embedding of {key}"
+    return None, pl.concat([known, hidden], how="diagonal_relaxed"), f"Who shapes {subject}"
 
 
 def _pair(moment: Moment, keys: list[str], relation: str) -> tuple[float, pl.DataFrame, str]:

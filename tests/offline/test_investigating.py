@@ -7,9 +7,11 @@ from typer.testing import CliRunner
 import linkstream
 from linkstream import LinkstreamError
 from linkstream.cli.main import app
+from linkstream.offline.replay import Replay
 from linkstream.schemas.times import HOUR
 from tests.histories import START, event, frame
 from tests.models import random_model
+from tests.nodes import SETTINGS, node_model
 
 ODD = '=<script>alert("x")</script>&\x1b[2J'
 TRANSFERS = [("a", "hub"), ("b", "hub"), ("c", "hub"), ("a", ODD), ("b", ODD), ("a", "own"), ("a", "own"), ("y", "z")]
@@ -53,6 +55,18 @@ def test_a_node_is_explained_by_its_neighbours_and_hidden_links():
     assert known["attention"].sum() == pytest.approx(1)
     assert known["influence"].is_sorted(descending=True) and known["influence"].min() > 1e-3
     assert {"b", "c"} <= set(table.filter(kind="hidden")["node"])
+
+
+def test_a_scored_node_is_explained_by_how_its_score_changes():
+    found = linkstream.explain(node_model(), EVENTS, "y", settings=SETTINGS)
+    refresh = Replay(node_model(), EVENTS["transfer"]).as_of(EVENTS["transfer"]["ts"][-1] + 1)
+    node = refresh.snapshot.nodes.locate([b"account:y"])
+    refresh.snapshot.other[:] = -1
+    whole = float(found.summary.split(", ")[1].partition("%")[0]) / 100
+
+    (influence,) = found.table.filter(kind="neighbour")["influence"]
+    assert abs(influence) > 2e-3
+    assert whole - influence == pytest.approx(refresh.scores.of(node)[0], abs=1e-3)
 
 
 def test_a_pair_is_explained_by_what_it_shares_and_has_the_probability_of_score():

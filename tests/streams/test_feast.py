@@ -62,7 +62,8 @@ def test_a_backfill_that_cannot_be_used_is_refused_and_nothing_is_written(tmp_pa
 
 @pytest.mark.filterwarnings("ignore")  # Feast's own deprecations
 def test_feast_returns_our_values_for_the_past_and_online(request):
-    feast = pytest.importorskip("feast")
+    import feast
+
     from linkstream.streams.feast import push
 
     cluster = request.getfixturevalue("cluster")
