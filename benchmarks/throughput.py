@@ -18,7 +18,7 @@ from linkstream.streams.reading import bounds, read_range
 from tests.cluster import Cluster, Worker, eventually
 
 PEERS = {"stock Faust": "stock_faust", "Quix Streams": "quix"}
-PEER_EVENTS = 100_000  # the start of each set: their state stays small, which is in their favour
+PEER_EVENTS = 50_000  # the start of each set: their state stays small, which is in their favour
 SUMMED = ["probability", "count"]
 
 

@@ -1,11 +1,13 @@
 """The commands that look into particular nodes."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from linkstream.cli.options import Config, ModelFolder, output
+from linkstream.cli.tables import print_table
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import parse_time
 
@@ -29,17 +31,12 @@ def similar(
 ) -> None:
     """List the accounts most like given ones, or like every one, by counterparties, devices and embedding."""
     from linkstream.encoders.model import Model
-    from linkstream.offline.outputs import table_writer
     from linkstream.offline.similar import similar
     from linkstream.schemas.events import in_order
     from linkstream.schemas.files import read_events
     from linkstream.schemas.settings import load_settings
 
-    settings, time, write = (
-        load_settings(config),
-        parse_time(at) if at else None,
-        table_writer(target) if target else _show,
-    )
+    settings, time, write = load_settings(config), parse_time(at) if at else None, _writer(target)
     ids, inputs = _split(words, settings)
     if not (ids or target):
         raise LinkstreamError("expected some ids before the inputs, or -o FILE to compare every node")
@@ -65,17 +62,13 @@ def explain(
     """Show who influences a node and its likely hidden links, or the neighbours behind a pair's probability."""
     from linkstream.encoders.model import Model
     from linkstream.offline.explain import explain
-    from linkstream.offline.outputs import staged, table_writer
+    from linkstream.offline.outputs import staged
     from linkstream.offline.picture import printable
     from linkstream.schemas.events import in_order
     from linkstream.schemas.files import read_events
     from linkstream.schemas.settings import load_settings
 
-    settings, time, write = (
-        load_settings(config),
-        parse_time(at) if at else None,
-        table_writer(target) if target else _show,
-    )
+    settings, time, write = load_settings(config), parse_time(at) if at else None, _writer(target)
     nodes, inputs = _split(words, settings)
     if len(nodes) not in (1, 2):
         raise LinkstreamError(f"expected one or two nodes before the inputs, got {len(nodes)}")
@@ -93,21 +86,14 @@ def explain(
 def _split(words: list[str], settings: "Settings") -> tuple[list[str], list[str]]:
     """The ids and the inputs. An id may hold `=`, so the inputs start at the first word that names a relation."""
     for place, word in enumerate(words):
-        if word.startswith(tuple(f"{name}=" for name in settings.relations)):
+        if word.startswith(tuple(f"{name}=" for name in (*settings.relations, "attributes"))):
             return words[:place], words[place:]
     raise LinkstreamError(
         f"expected RELATION=PATH after the ids, with a relation among {', '.join(settings.relations)}"
     )
 
 
-def _show(table: "pl.DataFrame") -> None:
-    """Plain aligned text, which never cuts an id short."""
-    from linkstream.offline.picture import printable
+def _writer(target: Path | None) -> Callable[["pl.DataFrame"], None]:
+    from linkstream.offline.outputs import table_writer
 
-    columns = []
-    for column in table:
-        style, pad = ".4f" if column.dtype.is_float() else "", str.rjust if column.dtype.is_numeric() else str.ljust
-        cells = [column.name, *("" if value is None else printable(format(value, style)) for value in column)]
-        width = max(map(len, cells))
-        columns.append([pad(cell, width) for cell in cells])
-    print(*("  ".join(row).rstrip() for row in zip(*columns, strict=True)), sep="\n")
+    return table_writer(target) if target else lambda table: print_table(table.columns, table.rows())

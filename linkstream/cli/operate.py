@@ -24,7 +24,7 @@ def status(as_json: Annotated[bool, typer.Option("--json")] = False, config: Con
         return
     for name, rows in tables.items():
         if rows:
-            print_table(list(rows[0]), [["-" if cell is None else cell for cell in row.values()] for row in rows])
+            print_table(list(rows[0]), [list(row.values()) for row in rows])
         print("" if rows else f"No {name} yet.")
 
 
