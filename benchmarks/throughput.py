@@ -68,6 +68,7 @@ def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
     while sum(worker.metric("events_total", stage="update") for worker in started) < count:
         assert all(worker.poll() is None for worker in started)
         time.sleep(0.25)
+    assert sum(worker.metric("events_total", outcome="on_time") for worker in started) == count
     spent = sum(process_cpu(worker.pid) for worker in started) - before
     return Drained(count / spent, max(peak_megabytes(worker.pid) for worker in started))
 

@@ -117,11 +117,12 @@ class Ordering:
             return None
         reached = held.with_columns(ripe=ripe | (ts < until)).filter(~passed & (ts <= until)).sort(PLACE)
         count = int(np.flatnonzero(reached["ripe"].to_numpy()).max(initial=-1)) + 1
+        beyond = held.filter(ts > until)
         if count > LARGEST_RELEASE:
             runs = reached.select(pl.struct(PLACE).rle_id()).to_series()  # equal events can only go together
             count = runs.search_sorted(runs[LARGEST_RELEASE - 1], "right")
             until = reached["ts"][count - 1]
-        due, self._held = reached.drop("ripe")[:count], [reached.drop("ripe")[count:], held.filter(ts > until)]
+        due, self._held = reached.drop("ripe")[:count], [reached.drop("ripe")[count:], beyond]
         if len(due) and due["ts"][-1] == until:
             cursor.last = list(due.select(PLACE).row(-1))
         elif until > since:

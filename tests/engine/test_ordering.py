@@ -1,4 +1,8 @@
+from unittest.mock import patch
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
 from linkstream.schemas.forgets import Forget, as_events
@@ -94,3 +98,15 @@ def test_a_large_tie_is_released_in_parts_and_none_of_it_is_late(ordering, monke
     parts = [released(ordering, Progress(START, NOW, NOW + HOUR)) for _ in range(3)]
 
     assert parts == [([], [None] * 3), ([], ["a", "b"]), ([], ["c"])]
+
+
+@given(times=st.lists(st.integers(0, 5), min_size=1, max_size=20), largest=st.integers(1, 4))
+def test_releases_in_parts_give_each_event_once_and_in_order(times, largest):
+    ordering, parts = Ordering(Cursor(), SECOND, SCHEDULE, {"in"}), []
+    ordering.add(held(frame(*map(event, times))))
+    with patch("linkstream.engine.ordering.LARGEST_RELEASE", largest):
+        while release := ordering.release(complete_until=START + 5):
+            assert release.late.is_empty()
+            parts += release.due["ts"]
+
+    assert parts == sorted(START + ts for ts in times)
