@@ -107,6 +107,6 @@ def test_releases_in_parts_give_each_event_once_and_in_order(times, largest):
     with patch("linkstream.engine.ordering.LARGEST_RELEASE", largest):
         while release := ordering.release(complete_until=START + 5):
             assert release.late.is_empty()
-            parts += release.due["ts"]
+            parts.extend(release.due["ts"])
 
     assert parts == sorted(START + ts for ts in times)
