@@ -4,6 +4,7 @@ import asyncio
 import io
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,6 +77,11 @@ def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
 def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:
     with deployment(bench, events) as cluster:
         cluster.create("edge-probabilities", cluster.settings.shards)
+        with closing(cluster.admin()) as admin:  # Faust fails at times on changelogs that it has only just made
+            plan = {"num_partitions": 8, "replication_factor": 1, "configs": {"cleanup.policy": "compact"}}
+            admin.create_topics(
+                {f"{cluster.name}-{table}-changelog": plan for table in ("edges", "nodes")}, wait_for_metadata=True
+            )
         inputs = [relation.topic for relation in cluster.settings.relations.values()]
         command = [sys.executable, "-m", f"benchmarks.peers.{module}", bench.brokers, cluster.name, "8", *inputs]
         cluster.workers.append(peer := Worker(command, cluster.folder, {"PYTHONPATH": str(Path(__file__).parents[1])}))
