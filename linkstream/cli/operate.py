@@ -54,7 +54,7 @@ def audit(model: ModelFolder, inputs: OptionalInputs = None, config: Config = No
     replay = Replay(loaded, merged(files, found.events.drop("settled")), settings.refresh.device)
     required = merged(files.filter(pl.col("ts") <= found.reached), found.events.filter("settled").drop("settled"))
     required = required.filter(pl.col("ts") >= found.edges_from)
-    schedule = Schedule(settings.refresh.every, settings.refresh.max_age)
+    schedule = Schedule.of(settings)
     findings = audit(replay, schedule, found.edges, required, found.nodes, found.refreshed, found.late)
     print_table(
         ["topic", "checked", "pending", "missing", "extra", "differing", "explained by late events"],

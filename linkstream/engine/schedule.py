@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linkstream.schemas.settings import Settings
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -11,6 +13,10 @@ class Schedule:
 
     every: int
     max_age: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Schedule":
+        return cls(settings.refresh.every, settings.refresh.max_age)
 
     def boundary(self, time: int) -> int:
         """The last boundary at or before `time`."""

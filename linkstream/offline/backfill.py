@@ -111,7 +111,7 @@ def _node_parts(replay: Replay, boundary: int, topics: list[str]) -> Iterator[Pa
 
 def _boundaries(first: int, last: int, settings: Settings, every: int | None) -> list[int]:
     """The last refresh boundary that the events reach, after any earlier multiples of `every`."""
-    last = Schedule(settings.refresh.every, settings.refresh.max_age).boundary(last)
+    last = Schedule.of(settings).boundary(last)
     if every is None:
         return [last]
     if every <= 0 or every % settings.refresh.every:

@@ -26,7 +26,7 @@ class Published:
 
     def __init__(self, model: Model, events: pl.DataFrame, settings: Settings) -> None:
         self._spec, self._events, self._replay = model.spec, events, Replay(model, events, settings.refresh.device)
-        self._schedule = Schedule(settings.refresh.every, settings.refresh.max_age)
+        self._schedule = Schedule.of(settings)
         empty = self._replay.as_of(0).embeddings(np.zeros(0, np.int64))
         self.columns = Columns(empty["counters"].struct.fields, model.spec.embedding, bool(model.spec.scored))
 

@@ -32,7 +32,7 @@ class Deployment:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(self.settings.refresh.every, self.settings.refresh.max_age)
+        return Schedule.of(self.settings)
 
     @cached_property
     def model_metrics(self) -> ModelMetrics:
