@@ -1,7 +1,9 @@
 """Clocks, and the one way that results are printed."""
 
 import asyncio
+import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +27,13 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def process_cpu(pid: int) -> float:
     return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+def cpu_to_exit(processes: Sequence[subprocess.Popen]) -> float:
+    """Stop the processes with SIGTERM, and return all the CPU seconds that they have used."""
+    for process in processes:
+        process.terminate()
+    return sum(sum(os.wait4(process.pid, 0)[2][:2]) for process in processes)
 
 
 def peak_megabytes(pid: int) -> float:

@@ -41,8 +41,10 @@ def time_reader(settings, refresh, nodes, payments):
     topics = ensure_topics(settings, []).own
     with closing(KafkaProducer(bootstrap_servers=settings.kafka.brokers)) as producer:
         for suffix in (NODE_EMBEDDINGS, LINK_SCORES):
-            for node, value in zip(nodes, as_json(refresh.records(suffix, nodes)), strict=True):
-                producer.send(topics[suffix].name, value, refresh.snapshot.nodes.keys[node])
+            for key, value in zip(
+                refresh.snapshot.nodes.keys(nodes), as_json(refresh.records(suffix, nodes)), strict=True
+            ):
+                producer.send(topics[suffix].name, value, key)
         producer.flush()
     with linkstream.Reader(settings) as reader:
         for ask, questions in ((reader.node, payments.select("src")), (reader.payment, payments)):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 from aiokafka import TopicPartition
 
-from benchmarks.measuring import deployment, peak_megabytes, process_cpu, report, report_ratio
+from benchmarks.measuring import cpu_to_exit, deployment, peak_megabytes, process_cpu, report, report_ratio
 from benchmarks.workloads import Bench
 from linkstream.offline.replay import Replay
 from linkstream.schemas.records import EDGE_RECORD
@@ -43,12 +43,10 @@ def totals(cluster: Cluster) -> tuple[int, float, int]:
 
     async def read() -> list[pl.DataFrame]:
         return [
-            pl.read_ndjson(
-                io.BytesIO(b"\n".join(r.value for r in batch.records)), schema={n: EDGE_RECORD[n] for n in SUMMED}
-            )
+            pl.read_ndjson(io.BytesIO(b"\n".join(batch.records["value"])), schema={n: EDGE_RECORD[n] for n in SUMMED})
             for partition, stretch in held.items()
             async for batch in read_range(cluster.settings, partition, stretch)
-            if batch.records
+            if len(batch.records)
         ]
 
     held = outputs(cluster)
@@ -60,7 +58,7 @@ def summary(records: pl.DataFrame) -> tuple[int, float, int]:
 
 
 def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
-    """Start-up is left out. Ids, barriers, the changelog and the last commit are in."""
+    """Start-up is left out. Ids, barriers, the changelog and the last flush of RocksDB are in."""
     started = [cluster.start("stream") for _ in range(workers)]
     before = 0.0
     for worker in started:
@@ -70,8 +68,8 @@ def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
         assert all(worker.poll() is None for worker in started)
         time.sleep(0.25)
     assert sum(worker.metric("events_total", outcome="on_time") for worker in started) == count
-    spent = sum(process_cpu(worker.pid) for worker in started) - before
-    return Drained(count / spent, max(peak_megabytes(worker.pid) for worker in started))
+    peak = max(peak_megabytes(worker.pid) for worker in started)
+    return Drained(count / (cpu_to_exit(started) - before), peak)
 
 
 def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:

@@ -60,10 +60,8 @@ def assert_equals_backfill(cluster, events):
             expected = refresh.records(suffix, replay.tracks.nodes.locate([key for key, _ in own]))
             for (_, value), row in zip(own, expected.iter_rows(named=True), strict=True):
                 assert_same_node(value, row)
-    live = {
-        replay.tracks.nodes.keys[node]: refresh.snapshot.node_last[node]
-        for node in np.flatnonzero(refresh.snapshot.live)
-    }
+    nodes = np.flatnonzero(refresh.snapshot.live)
+    live = dict(zip(replay.tracks.nodes.keys(nodes), refresh.snapshot.node_last[nodes], strict=True))
     for records in topics.values():
         latest = {record.key: record.value for record in records}
         assert {key for key, value in latest.items() if value} == set(live)

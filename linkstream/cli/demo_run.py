@@ -27,6 +27,7 @@ from linkstream.schemas.times import DAY
 from linkstream.streams import broker
 from linkstream.streams.board import Board
 from linkstream.streams.clients import reader
+from linkstream.streams.drivers import as_records
 from linkstream.streams.publish import publish
 from linkstream.streams.topics import PROGRESS, find_topics
 from linkstream.training.report import describe
@@ -101,8 +102,9 @@ async def _through_kafka(events: pl.DataFrame, settings: Settings, worker: subpr
             as_of = 0
             while view.counts[EDGE_PROBABILITIES] < len(events) or as_of < last_boundary:
                 check_worker()
-                for partition, records in (await consumer.getmany(timeout_ms=200)).items():
-                    sample = [json.loads(record.value) for record in records[-5:]]
+                for partition, fetched in (await consumer.getmany(timeout_ms=200)).items():
+                    records = as_records(fetched)
+                    sample = list(map(json.loads, records["value"][-5:]))
                     view.see(partition.topic.removeprefix(f"{settings.name}."), len(records), sample)
                     as_of = max(as_of, sample[-1].get("as_of", 0))
     await feed

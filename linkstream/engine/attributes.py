@@ -12,6 +12,7 @@ import polars as pl
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.attributes import Values, values_of
+from linkstream.schemas.columns import column
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.state.keys import ATTRIBUTE
 from linkstream.state.tracks import Tracks
@@ -37,7 +38,7 @@ def attribute_inputs(tracks: Tracks, nodes: np.ndarray) -> np.ndarray:
     """Float32 `[nodes, attribute_width]`, and 0 for a node that has no record."""
     if not (width := tracks.spec.attribute_width):
         return np.zeros((len(nodes), 0), np.float32)
-    rows = tracks.attributes.peek([ATTRIBUTE + tracks.nodes.keys[node] for node in nodes.tolist()])
+    rows = tracks.attributes.peek(column([ATTRIBUTE]) + tracks.nodes.keys(nodes))
     return rows.view(np.float32)[:, START : START + width]
 
 
@@ -49,15 +50,15 @@ def check_declared(spec: Spec, numbers: Collection[str], words: Collection[str])
 
 
 def _encode(spec: Spec, values: list[Values], out: np.ndarray) -> None:
-    column = 0
+    start = 0
     for name, quantiles in spec.numbers.items():
         numbers = np.array([each.numbers.get(name) for each in values], float)
         given = ~np.isnan(numbers)
-        out[given, column] = np.interp(numbers[given], quantiles, np.linspace(-2, 2, len(quantiles)))
-        out[:, column + 1], column = given, column + 2
+        out[given, start] = np.interp(numbers[given], quantiles, np.linspace(-2, 2, len(quantiles)))
+        out[:, start + 1], start = given, start + 2
     for name, known in spec.words.items():
         places = {word: place for place, word in enumerate(known)}
         for row, each in zip(out, values, strict=True):
             for word in (words := each.words.get(name, ())):
-                row[column + places.get(word, len(known))] = 2 / len(words) ** 0.5
-        column += len(known) + 1
+                row[start + places.get(word, len(known))] = 2 / len(words) ** 0.5
+        start += len(known) + 1

@@ -1,20 +1,21 @@
 """Follows every shard's changelog into one set of tracks, and stops where they all stand at the same boundary."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+import polars as pl
 
 from linkstream.engine.shard import BARRIER, Barrier
-from linkstream.state.keys import ATTRIBUTE, FIRST_ROW, SEPARATOR
+from linkstream.schemas.columns import column
+from linkstream.state.keys import ATTRIBUTE, FIRST_ROW, first_bytes, is_edge
 from linkstream.state.tracks import Tracks
 
 
 class Segment(NamedTuple):
-    keys: list[bytes]
-    values: Sequence[bytes | None]
+    keys: pl.Series
+    values: pl.Series
     barrier: Barrier | None  # that follows the entries
     written: int  # the clock when it was
 
@@ -30,13 +31,12 @@ class Follower:
     def wants(self, shard: int) -> bool:
         return not self._waiting[shard]
 
-    def add(self, shard: int, keys: list[bytes], values: Sequence[bytes | None], written: Callable[[int], int]) -> None:
-        """Queue a shard's next entries. `written` gives the clock time of the entry at a place."""
+    def add(self, shard: int, keys: pl.Series, values: pl.Series, written: np.ndarray) -> None:
+        """Queue a shard's next entries, with the clock time at which each was written."""
         start = 0
-        for _ in range(keys.count(BARRIER)):
-            end = keys.index(BARRIER, start)
-            barrier = msgspec.json.decode(values[end] or b"", type=Barrier)
-            self._waiting[shard].append(Segment(keys[start:end], values[start:end], barrier, written(end)))
+        for end in (keys == column([BARRIER])).arg_true():
+            barrier = msgspec.json.decode(values[end], type=Barrier)
+            self._waiting[shard].append(Segment(keys[start:end], values[start:end], barrier, written[end]))
             start = end + 1
         if start < len(keys):
             self._waiting[shard].append(Segment(keys[start:], values[start:], None, 0))
@@ -66,10 +66,8 @@ class Follower:
         return barrier is not None and barrier.boundary >= self.target
 
     def _apply(self, segment: Segment) -> None:
-        kinds = [(SEPARATOR in key) if key >= FIRST_ROW else None for key in segment.keys]
-        for table, kind in ((self.tracks.edges, True), (self.tracks.nodes, False)):
-            mask = [each is kind for each in kinds]
-            table.assign(list(compress(segment.keys, mask)), list(compress(segment.values, mask)))
-        if self.tracks.spec.attribute_width:
-            mask = [key.startswith(ATTRIBUTE) for key in segment.keys]
-            self.tracks.attributes.assign(list(compress(segment.keys, mask)), list(compress(segment.values, mask)))
+        first, edges = first_bytes(segment.keys), is_edge(segment.keys)
+        masks = (edges, (first >= FIRST_ROW[0]) & ~edges, first == ATTRIBUTE[0])
+        for table, mask in zip(self.tracks.tables, masks, strict=True):
+            if mask.any():
+                table.assign(segment.keys.filter(mask), segment.values.filter(mask))

@@ -17,6 +17,7 @@ HELD = pl.Schema(
     | {"raw": pl.Binary, "receives": pl.Boolean, "partition": pl.Int32, "offset": pl.Int64}
     | {"read": pl.Int64, "position": pl.Int64}
 )
+NO_EVENTS = HELD.to_frame()
 PLACE = [*ORDER, "position"]
 LARGEST_RELEASE = 100_000  # events, which bounds a transaction even when a whole day has one `ts`
 NEVER = np.iinfo(np.int64).max
@@ -72,7 +73,7 @@ class Ordering:
         """Topics other than `topic_ids` are inputs no longer, and must not be waited for."""
         self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
         cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
-        self._held = [HELD.to_frame()]
+        self._held = [NO_EVENTS]
 
     def __len__(self) -> int:
         return sum(map(len, self._held))

@@ -91,8 +91,9 @@ class Refresh:
 
     def names(self, nodes: np.ndarray) -> pl.DataFrame:
         """The `node` and `type` of each slot."""
-        keys = pl.Series(list(map(self.snapshot.nodes.keys.__getitem__, nodes.tolist())), dtype=pl.Binary)
-        parts = keys.cast(pl.String).str.splitn(":", 2).struct.rename_fields(["type", "node"])
+        parts = (
+            self.snapshot.nodes.keys(nodes).cast(pl.String).str.splitn(":", 2).struct.rename_fields(["type", "node"])
+        )
         return parts.struct.unnest().select("node", "type")
 
     @cached_property

@@ -14,7 +14,7 @@ def by_shard(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, pl.DataFr
 
     `raw` is kept only in the sender's shard, and `receives` marks the receiver's. A forget goes to every shard.
     """
-    src, dst = (partition_of(events[end].cast(pl.Binary).to_list(), shards) for end in ("src", "dst"))
+    src, dst = (partition_of(events[end], shards) for end in ("src", "dst"))
     apart, forgets = np.flatnonzero(src != dst), np.flatnonzero((events["relation"] == FORGET).to_numpy())
     row, shard = np.r_[np.arange(len(events)), apart], np.r_[src, dst[apart]]
     if len(forgets):

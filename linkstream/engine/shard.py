@@ -1,6 +1,6 @@
 """Turns released events into edge records and changelog entries."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,14 +10,14 @@ import polars as pl
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
-from linkstream.engine.ordering import HELD, Release
+from linkstream.engine.ordering import NO_EVENTS, Release
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.update import Updater
-from linkstream.schemas.events import ATTRIBUTES, FORGET, is_resent
-from linkstream.state.keys import FIRST_ROW, SEPARATOR
+from linkstream.schemas.columns import Entries, column
+from linkstream.schemas.events import CONTROL, is_resent
+from linkstream.state.cache import Cache
+from linkstream.state.keys import FIRST_ROW, is_edge
 from linkstream.state.seen import Seen, identities
-from linkstream.state.store import Store
-from linkstream.state.tracks import Tracks
 
 BARRIER = b"\x00barrier"
 SWEEPS_PER_WINDOW = 8
@@ -45,28 +45,28 @@ class Totals(msgspec.Struct):
 
 @dataclass
 class Step:
-    """To commit together. The entries are in changelog order, and a value of None deletes."""
+    """To commit together."""
 
     records: list[pl.DataFrame] = field(default_factory=list)
     applied: list[pl.DataFrame] = field(default_factory=list)  # the events behind `records`, at either end
-    keys: list[bytes] = field(default_factory=list)
-    values: list[bytes | None] = field(default_factory=list)
-    too_late: pl.DataFrame = field(default_factory=HELD.to_frame)  # at either end
-    late: pl.DataFrame = field(default_factory=HELD.to_frame)
+    changes: list[Entries] = field(default_factory=list)  # for the changelog
+    uncached: list[Entries] = field(default_factory=list)  # those of them that the cache will not save
+    too_late: pl.DataFrame = field(default_factory=NO_EVENTS.clone)  # at either end
+    late: pl.DataFrame = field(default_factory=NO_EVENTS.clone)
 
-    def add(self, entries: Iterable[tuple[bytes, bytes | None]]) -> None:
-        for key, value in entries:
-            self.keys.append(key)
-            self.values.append(value)
+    def add(self, pairs: Sequence[tuple[bytes, bytes | None]]) -> None:
+        if pairs:
+            self.changes.append(entries := Entries.of(pairs))
+            self.uncached.append(entries)
 
 
 class Shard:
-    """Each step's entries must reach the store before the next step."""
+    """Each step must be committed, and its uncached entries be in the store, before the next."""
 
-    def __init__(self, model: Model, store: Store, totals: Totals, schedule: Schedule, dedupe_window: int) -> None:
-        self.totals, self.tracks = totals, Tracks(model.spec, store)
-        self._store, self._schedule, self._dedupe_window = store, schedule, dedupe_window
-        self._updater, self._seen = Updater(model, self.tracks), Seen(store)
+    def __init__(self, model: Model, cache: Cache, totals: Totals, schedule: Schedule, dedupe_window: int) -> None:
+        self.totals, self.cache, self.tracks = totals, cache, cache.tracks
+        self._schedule, self._dedupe_window = schedule, dedupe_window
+        self._updater, self._seen = Updater(model, self.tracks), Seen(cache.store)
 
     def step(self, release: Release, tombstoned_until: int | None = None) -> Step:
         """`tombstoned_until` is the last boundary that refresh has published, if a refresh runs at all."""
@@ -82,16 +82,16 @@ class Shard:
         for boundary in self._schedule.barriers(release.since, release.until):
             count = due["ts"].search_sorted(boundary, "left")
             self._apply(step, due[:count])
-            self._flush(step)
+            step.changes += self.cache.take_changes()
             barrier = Barrier(due["ts"][count - 1] if count else time, boundary, self.totals.forgot_at)
             step.add([(BARRIER, msgspec.json.encode(barrier))])
             due, time = due[count:], boundary
         self._apply(step, due)
-        self._flush(step)
+        step.changes += self.cache.take_changes()
         return step
 
     def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
-        too_late = (pl.col("ts") < time - self._dedupe_window) & ~pl.col("relation").is_in([FORGET, ATTRIBUTES])
+        too_late = (pl.col("ts") < time - self._dedupe_window) & ~pl.col("relation").is_in(CONTROL)
         step.too_late, late = late.filter(too_late), late.filter(~too_late)
         resent, named = late.select(is_resent()).to_series().to_numpy(writable=True), late["id"].is_not_null()
         if named.any():
@@ -117,15 +117,6 @@ class Shard:
             self.totals.forgot_at, self.totals.next_sweep = forgot_at, min(self.totals.next_sweep or soon, soon)
         return len(step.records[-1])
 
-    def _flush(self, step: Step) -> None:
-        for table in self.tracks.tables:
-            slots = table.take_changed()
-            blank = table.rows[slots, LAST] == 0
-            keys, values = table.encode(slots[~blank])
-            step.keys += keys
-            step.values += values
-            step.add((table.keys[slot], None) for slot in slots[blank])
-
     def _sweep(self, step: Step, release: Release, tombstoned_until: int | None) -> None:
         """Delete some expired rows. They already read as absent, so when this happens changes no result."""
         totals, window, now = self.totals, self.tracks.spec.window, release.since
@@ -134,11 +125,15 @@ class Shard:
         if not 0 < totals.next_sweep <= now:
             return
         limit = SWEPT_PER_STEP + len(release.due)
-        items = list(islice(self._store.items(totals.sweep_from), limit))
-        last = np.frombuffer(b"".join([value[8 * LAST : 8 * LAST + 8] for _, value in items]))
+        if totals.sweep_from == FIRST_ROW:
+            self.cache.save(self.cache.stamp)  # so that this round meets every row
+        items = list(islice(self.cache.store.items(totals.sweep_from), limit))
+        keys = column([key for key, _ in items])
+        stored = np.frombuffer(b"".join([value[8 * LAST : 8 * LAST + 8] for _, value in items]))
+        cached = (table.peek(keys)[:, LAST] for table in (self.tracks.edges, self.tracks.nodes))
+        ended = np.max([stored, *cached], axis=0) + window
         nodes_until = now if tombstoned_until is None else min(now, tombstoned_until)
-        expired = ((items[place][0], last[place] + window) for place in np.flatnonzero(last + window <= now))
-        step.add((key, None) for key, ended in expired if SEPARATOR in key or ended < nodes_until)
+        step.add([(key, None) for key in keys.filter((ended <= now) & (is_edge(keys) | (ended < nodes_until)))])
         if len(items) == limit:
             totals.sweep_from = items[-1][0] + b"\x00"
         else:

@@ -12,8 +12,8 @@ from linkstream.state.keys import edge_prefixes, node_key
 
 class KeyedSides(NamedTuple):
     sides: Sides
-    nodes: list[bytes]  # the key of the end that sees each side
-    edges: list[bytes]  # the key of that end's view of the edge
+    nodes: pl.Series  # the key of the end that sees each side
+    edges: pl.Series  # the key of that end's view of the edge
 
 
 def end_key(spec: Spec, end: str) -> pl.Expr:
@@ -37,4 +37,4 @@ def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndar
     edges = near + pl.Series(edge_prefixes(len(spec.relations))).gather(relation) + far
     amount, loop = events["amount"].to_numpy()[event], (near == far).to_numpy()
     sides = Sides(at[event], incoming, relation, columns["category"].to_numpy()[event], amount, loop)
-    return KeyedSides(sides, near.to_list(), edges.to_list())
+    return KeyedSides(sides, near, edges)

@@ -38,7 +38,7 @@ class Updater:
         records = [EDGE_RECORD.to_frame()]
         for start, end in pairwise([0, *cuts.tolist(), len(events)] if len(events) else []):
             if forgets[start]:
-                self._tracks.forget(set(events["src"][start:end].cast(pl.Binary)), int(at[start]))
+                self._tracks.forget(events["src"][start:end].cast(pl.Binary), int(at[start]))
             else:
                 records.append(self._apply(events[start:end], owned[start:end], at[start:end], late_at, predict))
         return pl.concat(records)

@@ -104,7 +104,7 @@ class Parts:
         return self._replay
 
 
-def _encode(encoder: TrackEncoder, table: Table, keys: list[bytes], at: int) -> tuple[Tensor, np.ndarray]:
+def _encode(encoder: TrackEncoder, table: Table, keys: pl.Series, at: int) -> tuple[Tensor, np.ndarray]:
     """Each key's encoded track, and whether it is live. One that is not reads as never seen."""
     slots, place = np.unique(table.locate(keys), return_inverse=True)
     rows = table.rows[slots]

@@ -164,7 +164,8 @@ def _report(findings: Findings, refresh: Refresh, is_excused: bool, **kinds: lis
 
 
 def _live_slots(refresh: Refresh) -> dict[bytes, int]:
-    return {refresh.snapshot.nodes.keys[slot]: slot for slot in np.flatnonzero(refresh.snapshot.live).tolist()}
+    live = np.flatnonzero(refresh.snapshot.live)
+    return dict(zip(refresh.snapshot.nodes.keys(live), live.tolist(), strict=True))
 
 
 def _is_same(found: Any, expected: Any) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from linkstream.schemas.columns import Entries, column
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.flat import DEFAULT_TYPE
@@ -43,7 +44,7 @@ def values_of(events: pl.DataFrame) -> list[Values]:
     return list(map(msgspec.json.Decoder(Values).decode, events["category"]))
 
 
-def decode_attributes(settings: Settings, values: list[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
+def decode_attributes(settings: Settings, values: pl.Series, now: int) -> tuple[pl.DataFrame, list[Rejected]]:
     """The counterpart of `MessageDecoder.decode` for the attribute topic."""
     records, unread = {}, []
     for row, value in enumerate(values):
@@ -55,14 +56,14 @@ def decode_attributes(settings: Settings, values: list[bytes | None], now: int) 
     return events, sorted(unread + invalid)
 
 
-def encode_attributes(events: pl.DataFrame, settings: Settings) -> tuple[list[bytes], list[bytes]]:
+def encode_attributes(events: pl.DataFrame, settings: Settings) -> Entries:
     """The keys and values of messages that `decode_attributes` turns back into exactly these events."""
     keys, messages, categories = [], [], settings.declared_attributes().categories
     for ts, node, values in zip(events["ts"], events["src"], values_of(events), strict=True):
         words = {name: next(iter(each), None) if name in categories else each for name, each in values.words.items()}
         keys.append(f"{values.type}:{node}".encode())
         messages.append(msgspec.json.encode({"ts": ts, "node": node, "type": values.type} | values.numbers | words))
-    return keys, messages
+    return Entries(column(keys), column(messages))
 
 
 def read_attributes(path: Path, settings: Settings) -> pl.DataFrame:

@@ -17,11 +17,12 @@ ORDER = EVENT.names()
 IDENTITY = ["ts", "relation", "id", "src", "dst"]
 FORGET = ""  # the relation of a control event that removes the node whose key, `type:id`, is its `src`
 ATTRIBUTES = "attributes"  # and of one that sets a node's attributes: see attributes.py
+CONTROL = [FORGET, ATTRIBUTES]
 
 
 def bears_on(since: int, until: int) -> pl.Expr:
     """The events of a period, and the earlier control events: attributes hold until they are replaced or forgotten."""
-    return ((pl.col("ts") >= since) | pl.col("relation").is_in([ATTRIBUTES, FORGET])) & (pl.col("ts") < until)
+    return ((pl.col("ts") >= since) | pl.col("relation").is_in(CONTROL)) & (pl.col("ts") < until)
 
 
 def without_attributes(events: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from linkstream.schemas.attributes import frame_attributes, read_attributes
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, Relation
-from linkstream.schemas.json_records import JsonRecords, spelled
+from linkstream.schemas.json_records import JsonRecords
 from linkstream.schemas.rules import EventRules
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.tables import (
@@ -125,19 +125,17 @@ def _json_keys(path: Path, relation: Relation) -> list[str]:
 
 def _json_table(path: Path, name: str, relation: Relation) -> Table:
     records = JsonRecords(_match_columns(_json_keys(path, relation), str(path), name, relation))
-    frames, lines = [], []
-    for chunk in json_lines(path, relation.file):
-        columns, rejected = records.read([value for _, value in chunk])
-        if rejected:
-            raise LinkstreamError(f"{path}, row {chunk[rejected[0].row][0]}, {rejected[0].detail}")
-        frames.append(pl.DataFrame(columns))
-        lines.append(pl.Series([line for line, _ in chunk]))
-    if not frames:
-        return Table(pl.DataFrame(records.read([])[0]), pl.Series(dtype=pl.Int64))
-    for field in ("ts", "amount"):
-        if len({frame.schema.get(field) for frame in frames}) > 1:
-            frames = [frame.with_columns(spelled(field, frame[field])) for frame in frames]
-    return Table(pl.concat(frames, rechunk=True), pl.concat(lines))
+    lines = pl.Series(dtype=pl.Int64)
+
+    def values() -> Iterator[list[bytes]]:
+        for chunk in json_lines(path, relation.file):
+            lines.append(pl.Series([line for line, _ in chunk]))
+            yield [value for _, value in chunk]
+
+    frame, rejected = records.read(values())
+    if rejected:
+        raise LinkstreamError(f"{path}, row {lines[rejected[0].row]}, {rejected[0].detail}")
+    return Table(frame, lines)
 
 
 def _delimited_table(path: Path, name: str, relation: Relation) -> Table:

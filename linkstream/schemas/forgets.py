@@ -1,5 +1,6 @@
 """The control event that removes a node."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -23,7 +24,7 @@ def as_events(forgets: list[Forget]) -> pl.DataFrame:
     return pl.DataFrame(rows, EVENT, orient="row")
 
 
-def decode_forgets(values: list[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
+def decode_forgets(values: Iterable[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
     """The counterpart of `MessageDecoder.decode` for the forget topic."""
     forgets, rejected = {}, []
     for row, value in enumerate(values):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from operator import attrgetter
+from functools import partial
+from operator import attrgetter, is_not
 from typing import Annotated, Any
 
 import msgspec
@@ -41,14 +42,26 @@ class JsonRecords:
         self._decode = msgspec.json.Decoder(_struct(tree)).decode
         self._paths = {field: _attributes(tree, name) for field, name in names.items()}
 
-    def read(self, values: Sequence[bytes | Rejected | None]) -> tuple[dict[str, pl.Series], list[Rejected]]:
-        """One column per field, with a row for each value that is not rejected."""
+    def read(self, chunks: Iterable[Sequence[bytes | Rejected | None]]) -> tuple[pl.DataFrame, list[Rejected]]:
+        """One column per field, with a row for each value that is not rejected. Rows count on through the chunks."""
+        frames, rejected, start = [], [], 0
+        for values in chunks:
+            frame, refused = self._read(values)
+            frames.append(frame)
+            rejected += [each._replace(row=start + each.row) for each in refused]
+            start += len(values)
+        for field in self._names:
+            if len({frame[field].dtype for frame in frames}) > 1:
+                frames = [frame.with_columns(_spelled(field, frame[field])) for frame in frames]
+        return pl.concat(frames, rechunk=True) if frames else self._read([])[0], rejected
+
+    def _read(self, values: Sequence[bytes | Rejected | None]) -> tuple[pl.DataFrame, list[Rejected]]:
         records, rejected = self._all_at_once(values), []
         if records is None:
             results = [self._one(row, value) for row, value in enumerate(values)]
             records = [result for result in results if not isinstance(result, Rejected)]
             rejected = [result for result in results if isinstance(result, Rejected)]
-        return {field: self._column(field, records) for field in self._names}, rejected
+        return pl.DataFrame([self._column(field, records) for field in self._names]), rejected
 
     def _all_at_once(self, values: Sequence[Any]) -> list[Any] | None:
         try:
@@ -87,14 +100,14 @@ class JsonRecords:
         values = list(map(first, records))
         for attribute in deeper:
             values = [None if parent is None else attribute(parent) for parent in values]
-        kind = next((type(value) for value in values if value is not None), str)
+        kind = type(next(filter(partial(is_not, None), values), ""))
         try:
             return pl.Series(field, values, NATIVE.get((field, kind), pl.String))
         except (TypeError, OverflowError):
-            return spelled(field, values)
+            return _spelled(field, values)
 
 
-def spelled(field: str, values: Iterable[str | float | None]) -> pl.Series:
+def _spelled(field: str, values: Iterable[str | float | None]) -> pl.Series:
     """A column that mixes text and numbers, as text that is read back as the same numbers."""
     spell = _without_mark if field == "amount" else lambda number: repr(number).removesuffix(".0")
     return pl.Series(field, [spell(value) if isinstance(value, int | float) else value for value in values], pl.String)

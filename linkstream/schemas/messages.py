@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from linkstream.schemas.avro import AvroRecords
+from linkstream.schemas.columns import Bytes, column, in_lists
 from linkstream.schemas.json_records import JsonRecords, nest
+from linkstream.schemas.records import as_json
 from linkstream.schemas.rules import REASONS, EventRules, Rejected
 from linkstream.schemas.settings import Settings
 
@@ -22,13 +24,14 @@ class MessageDecoder:
         self._records = JsonRecords(names)
         self._rules = EventRules(settings, relation)
 
-    def decode(self, values: list[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
+    def decode(self, values: Bytes, now: int) -> tuple[pl.DataFrame, list[Rejected]]:
         """Each value as an event (EVENT columns plus `row`, its place in `values`) or as a rejection, in order.
 
         `now` is the clock in epoch milliseconds. No value raises; a schema registry that does not answer does.
         """
-        raw, unread = self._records.read(self._avro.as_json(values) if self._avro else values)
-        events, invalid = self._rules.apply(raw, now)
+        parts = in_lists(column(values))
+        raw, unread = self._records.read(map(self._avro.as_json, parts) if self._avro else parts)
+        events, invalid = self._rules.apply(raw.to_dict(), now)
         if not unread:
             return events, list(invalid)
         rows = np.delete(np.arange(len(values), dtype=np.uint32), [rejected.row for rejected in unread])
@@ -36,7 +39,7 @@ class MessageDecoder:
         return events.with_columns(row=rows[events["row"].to_numpy()]), sorted(rejections)
 
 
-def encode_messages(events: pl.DataFrame, settings: Settings, relation: str) -> list[bytes]:
+def encode_messages(events: pl.DataFrame, settings: Settings, relation: str) -> pl.Series:
     """JSON that a MessageDecoder with the same settings turns back into exactly these events."""
     written = settings.relation(relation)
     # Amounts are already in the settings' currency, which is what an absent currency means.
@@ -44,7 +47,7 @@ def encode_messages(events: pl.DataFrame, settings: Settings, relation: str) -> 
     if written.time_unit != "ms" or written.time_format:
         # RFC 3339 is read under any settings, while seconds or a date pattern would drop the milliseconds.
         columns[written.fields.ts] = pl.col("ts").cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
-    return events.select(_nested(nest(columns))).write_ndjson().encode().splitlines()
+    return as_json(events.select(_nested(nest(columns))))
 
 
 def _nested(tree: dict[str, Any]) -> list[pl.Expr]:

@@ -31,14 +31,14 @@ class RecordEncoder:
                 raise LinkstreamError(f"expected an id for {subject}, got {answer!r:.200}. Check schema_registry.url")
             self._avro[suffix] = b"\x00" + answer["id"].to_bytes(HEADER_BYTES - 1), fastavro.parse_schema(schema)
 
-    def encode(self, suffix: str, records: pl.DataFrame) -> list[bytes]:
+    def encode(self, suffix: str, records: pl.DataFrame) -> pl.Series:
         if not self._avro:
             return as_json(records)
         (header, schema), values = self._avro[suffix], []
         for record in records.iter_rows(named=True):
             fastavro.schemaless_writer(body := BytesIO(), schema, record)
             values.append(header + body.getvalue())
-        return values
+        return pl.Series(values, dtype=pl.Binary)
 
 
 def json_value(settings: Settings, value: bytes) -> bytes:

@@ -1,7 +1,5 @@
 """The records that linkstream publishes. Times are epoch milliseconds in JSON, and UTC timestamps in Parquet."""
 
-import io
-
 import polars as pl
 
 from linkstream.schemas.definitions import (
@@ -33,10 +31,8 @@ DEFINITIONS = {
 EDGE_RECORD, LINK = columns(EdgeProbability), pl.Struct(columns(Link))
 
 
-def as_json(records: pl.DataFrame) -> list[bytes]:
-    lines = io.BytesIO()
-    records.write_ndjson(lines)
-    return lines.getvalue().split(b"\n")[:-1]
+def as_json(records: pl.DataFrame) -> pl.Series:
+    return records.to_struct().struct.json_encode().cast(pl.Binary)
 
 
 def with_timestamps(records: pl.DataFrame) -> pl.DataFrame:

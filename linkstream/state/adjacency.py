@@ -5,8 +5,8 @@ from numba import njit, types
 from numba.typed import Dict
 
 from linkstream.encoders.bins import LAST
+from linkstream.state.index import grown
 from linkstream.state.keys import fingerprints, split_edges
-from linkstream.state.table import grown
 from linkstream.state.tracks import Tracks
 
 
@@ -44,7 +44,7 @@ class Adjacency:
 
     def _add_edges(self) -> None:
         added = slice(self._edges, len(self.tracks.edges))
-        owners, relation, others = split_edges(self.tracks.edges.keys[added])
+        owners, relation, others = split_edges(self.tracks.edges.keys(np.arange(added.start, added.stop)))
         owner, other = self.tracks.nodes.locate(owners), self.tracks.nodes.locate(others)
         self.owner, self.other, self.relation, self.last = (
             grown(array, added.stop) for array in (self.owner, self.other, self.relation, self.last)
@@ -55,12 +55,12 @@ class Adjacency:
 
     def _add_nodes(self) -> None:
         added = slice(self._nodes, len(self.tracks.nodes))
-        keys = self.tracks.nodes.keys[added]
-        codes = {kind.encode(): code for code, kind in enumerate(self.tracks.spec.types)}
+        keys = self.tracks.nodes.keys(np.arange(added.start, added.stop))
         self.recent = grown(self.recent, added.stop, fill=-1)
         self.node_hash, self.node_type = grown(self.node_hash, added.stop), grown(self.node_type, added.stop)
         self.node_hash[added] = fingerprints(keys)
-        self.node_type[added] = [codes[key.partition(b":")[0]] for key in keys]
+        for code, kind in enumerate(self.tracks.spec.types):
+            self.node_type[added][keys.bin.starts_with(f"{kind}:".encode()).to_numpy()] = code
         self._nodes = added.stop
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from linkstream.schemas.columns import Bytes, packed
+
 SEPARATOR = b"\xff"
 FIRST_ROW = b"a"
 ATTRIBUTE = b"\x03"  # below FIRST_ROW, so that no sweep expires these rows
@@ -23,32 +25,54 @@ def edge_prefixes(relations: int) -> list[bytes]:
     return [SEPARATOR + bytes([code]) for code in range(relations)]
 
 
-def split_edges(keys: list[bytes]) -> tuple[list[bytes], np.ndarray, list[bytes]]:
+def is_edge(keys: pl.Series) -> np.ndarray:
+    return _separators(*packed(keys)) >= 0
+
+
+def first_bytes(keys: pl.Series) -> np.ndarray:
+    data, bounds = packed(keys)
+    return data[bounds[:-1]]
+
+
+def split_edges(keys: pl.Series) -> tuple[pl.Series, np.ndarray, pl.Series]:
     """The owners' keys, the relation codes and the other ends' keys."""
-    parts = SEPARATOR.join(keys).split(SEPARATOR) if keys else []
-    rests = parts[1::2]
-    return parts[::2], np.array([rest[0] for rest in rests], np.int64), [rest[1:] for rest in rests]
+    data, bounds = packed(keys)
+    places = _separators(data, bounds)
+    relation = data[bounds[:-1] + places + 1].astype(np.int64)
+    key, place = pl.lit(keys), pl.lit(pl.Series(places))
+    owners, others = pl.select(owner=key.bin.head(place), other=key.bin.slice(place + 2))
+    return owners, relation, others
 
 
-def partition_of(keys: list[bytes], partitions: int) -> np.ndarray:
+def partition_of(keys: Bytes, partitions: int) -> np.ndarray:
     """Where Kafka's Java client would put each key. The shard of a node is that of its id."""
-    return _murmur2(*_packed(keys)) % partitions
+    return _murmur2(*packed(keys)) % partitions
 
 
-def fingerprints(keys: list[bytes]) -> np.ndarray:
+def fingerprints(keys: Bytes) -> np.ndarray:
     """A non-negative 63-bit hash of each key."""
-    return _fnv1a(*_packed(keys))
-
-
-def _packed(keys: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-    return np.frombuffer(b"".join(keys), np.uint8), np.fromiter(map(len, keys), np.int64, len(keys))
+    return _fnv1a(*packed(keys))
 
 
 @njit(cache=True, nogil=True)
-def _murmur2(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    factor, low, start = 0x5BD1E995, 0xFFFFFFFF, 0
-    hashes = np.empty(len(lengths), np.int64)
-    for i, length in enumerate(lengths):
+def _separators(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Where in each edge's key the owner's ends. Any other key gets -1."""
+    places = np.full(len(bounds) - 1, -1)
+    for i in range(len(places)):
+        if data[bounds[i]] >= FIRST_ROW[0]:
+            for place in range(bounds[i], bounds[i + 1]):
+                if data[place] == SEPARATOR[0]:
+                    places[i] = place - bounds[i]
+                    break
+    return places
+
+
+@njit(cache=True, nogil=True)
+def _murmur2(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    factor, low = 0x5BD1E995, 0xFFFFFFFF
+    hashes = np.empty(len(bounds) - 1, np.int64)
+    for i in range(len(hashes)):
+        start, length = bounds[i], bounds[i + 1] - bounds[i]
         value = 0x9747B28C ^ length
         for offset in range(0, length, 4):
             word = 0
@@ -61,17 +85,15 @@ def _murmur2(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
                 value = (value ^ word) * factor & low
         value = (value ^ value >> 13) * factor & low
         hashes[i] = (value ^ value >> 15) & 0x7FFFFFFF
-        start += length
     return hashes
 
 
 @njit(cache=True, nogil=True)
-def _fnv1a(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    hashes, start = np.empty(len(lengths), np.int64), 0
-    for i, length in enumerate(lengths):
+def _fnv1a(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(bounds) - 1, np.int64)
+    for i in range(len(hashes)):
         value = np.uint64(0xCBF29CE484222325)
-        for place in range(start, start + length):
+        for place in range(bounds[i], bounds[i + 1]):
             value = (value ^ np.uint64(data[place])) * np.uint64(0x100000001B3)
         hashes[i] = (value ^ value >> np.uint64(32)) >> np.uint64(1)
-        start += length
     return hashes

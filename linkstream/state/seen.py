@@ -11,19 +11,20 @@ from operator import add
 import numpy as np
 import polars as pl
 
+from linkstream.schemas.columns import column
 from linkstream.schemas.events import IDENTITY
 from linkstream.state.keys import SEPARATOR, fingerprints
 from linkstream.state.store import Store
 
 RUNS, LATE = b"\x01", b"\x02"
 RUN_LENGTH = 16_384
-Entries = list[tuple[bytes, bytes | None]]
+Pairs = list[tuple[bytes, bytes | None]]
 
 
 def identities(events: pl.DataFrame) -> np.ndarray:
     """The `ts` and a hash of the rest of the identity, big-endian int64 `[events, 2]`, of events that have an id."""
-    joined = events.select(reduce(add, (pl.col(name).cast(pl.Binary) + SEPARATOR for name in IDENTITY[1:]))).to_series()
-    return np.stack([events["ts"].to_numpy(), fingerprints(joined.to_list())], axis=1, dtype=">i8")
+    joined = reduce(add, (part for name in IDENTITY[1:] for part in (column(events[name]), column([SEPARATOR]))))
+    return np.stack([events["ts"].to_numpy(), fingerprints(joined)], axis=1, dtype=">i8")
 
 
 class Seen:
@@ -32,7 +33,7 @@ class Seen:
 
     def contains(self, asked: np.ndarray) -> np.ndarray:
         """Whether each identity, in order of `ts`, is in the store."""
-        found = np.array([value is not None for value in self._store.get(_keys(LATE, asked))], bool)
+        found = self._store.get(_keys(LATE, asked)).is_not_null().to_numpy(writable=True)
         ts = asked[:, 0].astype(np.int64)
         place = 0  # of the first identity that a later run may hold
         while place < len(ts):
@@ -47,15 +48,15 @@ class Seen:
         return found
 
     @staticmethod
-    def on_time(applied: np.ndarray) -> Entries:
+    def on_time(applied: np.ndarray) -> Pairs:
         runs = (applied[start : start + RUN_LENGTH] for start in range(0, len(applied), RUN_LENGTH))
         return [(RUNS + run[[-1, 0, -1], [0, 0, 1]].tobytes(), run.tobytes()) for run in runs]
 
     @staticmethod
-    def late(applied: np.ndarray) -> Entries:
+    def late(applied: np.ndarray) -> Pairs:
         return [(key, b"1") for key in _keys(LATE, applied)]
 
-    def expire(self, before: int) -> Entries:
+    def expire(self, before: int) -> Pairs:
         """Deletions of what is older than `before`."""
         start, self._expired_until = self._expired_until, max(before, self._expired_until)
         ranges = ((prefix + _time(start), prefix + _time(self._expired_until)) for prefix in (RUNS, LATE))

@@ -2,12 +2,14 @@
 
 import shutil
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+import polars as pl
 from rocksdict import (
     BlockBasedOptions,
     Cache,
@@ -19,6 +21,7 @@ from rocksdict import (
     WriteOptions,
 )
 
+from linkstream.schemas.columns import Bytes, column, in_lists
 from linkstream.schemas.errors import LinkstreamError
 
 MIB = 1 << 20
@@ -58,18 +61,28 @@ class Store:
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
 
-    def get(self, keys: list[bytes]) -> list[bytes | None]:
+    def get(self, keys: Bytes) -> pl.Series:
+        """Each key's value, or null."""
+        keys, values = column(keys), column([])
+        order = keys.arg_sort()  # neighbours share index blocks
         with self._explained():
-            return cast(list[bytes | None], self._db.get(list(keys)))
+            for part in in_lists(keys.gather(order)):
+                values.append(column(cast(list[bytes | None], self._db.get(part))))
+        places = np.empty(len(keys), np.int64)
+        places[order.to_numpy()] = np.arange(len(keys))
+        return values.gather(places)
 
-    def write(self, keys: Sequence[bytes], values: Sequence[bytes | None]) -> None:
-        """Atomically, and in order. None deletes."""
-        batch = WriteBatch(raw_mode=True)
-        if all(values):
-            deque(map(batch.put, keys, values), maxlen=0)
-        else:
-            for key, value in zip(keys, values, strict=True):
-                batch.put(key, value) if value else batch.delete(key)
+    def write(self, keys: Bytes, values: Bytes) -> None:
+        """Atomically. A null deletes, and a key's last value wins."""
+        entries = pl.DataFrame({"key": column(keys), "value": column(values)})
+        entries = entries.sort("key", maintain_order=True)  # RocksDB takes sorted keys twice as fast
+        batch, deletes = WriteBatch(raw_mode=True), entries["value"].has_nulls()
+        for some_keys, some_values in zip(*map(in_lists, entries), strict=True):
+            if deletes:
+                for key, value in zip(some_keys, some_values, strict=True):
+                    batch.put(key, value) if value else batch.delete(key)
+            else:
+                deque(map(batch.put, some_keys, some_values), maxlen=0)
         with self._explained():
             self._db.write(batch, self._unlogged)
 

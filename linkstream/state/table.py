@@ -1,72 +1,67 @@
 """Rows of state in one array, found by key."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from itertools import compress, count, islice
+from collections.abc import Callable
 
 import numpy as np
+import polars as pl
 
-Fetch = Callable[[list[bytes]], Sequence[bytes | None]]
-KEY_OVERHEAD = 180  # bytes: the key object, its dictionary entry and its slot number
+from linkstream.encoders.bins import LAST
+from linkstream.schemas.columns import Bytes, Entries, column, packed, unpacked
+from linkstream.state.index import Index, grown
 
-
-def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
-    """`array`, or a longer copy of it if it has fewer than `length` rows."""
-    if length <= len(array):
-        return array
-    longer = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
-    if fill:
-        longer[len(array) :] = fill
-    return longer
+KEY_OVERHEAD = 90  # bytes per row: a usual key, its part of the index, and its stamps
 
 
 class Table:
-    """A key keeps its slot until `retain`. With `fetch`, the table is a cache of a larger store."""
+    """A key keeps its slot until `retain`. With `fetch`, the table is a cache of a larger store.
 
-    def __init__(self, width: int, fetch: Fetch | None = None) -> None:
-        self.keys: list[bytes] = []
-        self.rows = np.zeros((0, width))
-        self._changed = np.zeros(0, bool)
-        self._slots: dict[bytes, int] = defaultdict(count().__next__)
-        self._fetch = fetch
+    `room` is the bytes of address space to set aside, which spares copying the rows as they grow in number.
+    """
+
+    def __init__(self, width: int, fetch: Callable[[pl.Series], pl.Series] | None = None, room: int = 0) -> None:
+        self.rows = np.zeros((room // (8 * width), width))
+        self.used_in, self.unsaved_since = np.zeros(0, np.int64), np.zeros(0, np.int64)  # stamps, for a `Cache`
+        self._changed, self._index, self._fetch = np.zeros(0, bool), Index(), fetch
         self.lookups = self.misses = 0
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self._index)
 
     @property
     def row_bytes(self) -> int:
         return self.rows.shape[1] * self.rows.itemsize
 
-    def locate(self, keys: list[bytes]) -> np.ndarray:
+    def keys(self, slots: np.ndarray | None = None) -> pl.Series:
+        """Those of `slots`, or all."""
+        return self._index.keys(np.arange(len(self)) if slots is None else slots.astype(np.int64, copy=False))
+
+    def locate(self, keys: Bytes) -> np.ndarray:
         """The slot of each key. One that is neither here nor in the store gets a blank row."""
-        slots = np.fromiter(map(self._slots.__getitem__, keys), np.int64, len(keys))
-        start, end = len(self.keys), len(self._slots)
-        self.lookups += len(keys)
+        start, slots, end = len(self), self._index.slots(column(keys), add=True), len(self)
+        self.lookups += len(slots)
         self.misses += end - start
         if end > start:
-            added = list(islice(reversed(self._slots), end - start))[::-1]
-            self.keys += added
             self.rows, self._changed = grown(self.rows, end), grown(self._changed, end)
             if self._fetch:
-                self.rows[start:end] = self._decode(self._fetch(added))
+                self.used_in, self.unsaved_since = grown(self.used_in, end), grown(self.unsaved_since, end)
+                values = self._fetch(self.keys(np.arange(start, end)))
+                self._set(np.arange(start, end), values)
         return slots
 
-    def peek(self, keys: list[bytes]) -> np.ndarray:
+    def peek(self, keys: Bytes) -> np.ndarray:
         """A copy of each key's row. One that is not here reads as blank, and is not added."""
-        slots = np.array([self._slots.get(key, -1) for key in keys], np.int64)
-        rows = np.zeros((len(keys), self.rows.shape[1]))
+        slots = self._index.slots(column(keys), add=False)
+        rows = np.zeros((len(slots), self.rows.shape[1]))
         rows[slots >= 0] = self.rows[slots[slots >= 0]]
         return rows
 
     def touch(self, slots: np.ndarray) -> None:
         self._changed[slots] = True
 
-    def assign(self, keys: list[bytes], values: Sequence[bytes | None]) -> None:
-        """Overwrite rows with stored values, where None is a blank row. A key's last value wins."""
-        slots = self.locate(keys)
-        self.rows[slots] = self._decode(values)
+    def assign(self, keys: Bytes, values: Bytes) -> None:
+        """Overwrite rows with stored values, where null is a blank row. A key's last value wins."""
+        slots, values = self.locate(keys), column(values)
+        self._set(slots, values.fill_null(bytes(self.row_bytes)) if values.has_nulls() else values)
         self.touch(slots)
 
     def take_changed(self) -> np.ndarray:
@@ -75,20 +70,26 @@ class Table:
         self._changed[slots] = False
         return slots
 
-    def encode(self, slots: np.ndarray) -> tuple[list[bytes], list[bytes]]:
-        """The keys and stored values of `slots`."""
-        values = self.rows.take(slots, axis=0).view(f"V{self.row_bytes}").ravel().tolist()
-        return list(map(self.keys.__getitem__, slots.tolist())), values
+    def entries(self, slots: np.ndarray) -> Entries:
+        """The rows as they are stored. A blank one is a deletion."""
+        rows = self.rows.take(slots, axis=0)
+        values = unpacked(rows, np.arange(len(rows) + 1) * self.row_bytes)
+        is_blank = rows[:, LAST] == 0
+        return Entries(self.keys(slots), values.set(pl.Series(is_blank), None) if is_blank.any() else values)
 
     def retain(self, keep: np.ndarray) -> None:
-        """Drop the rows not marked in `keep`, and number the rest afresh."""
-        self.keys = list(compress(self.keys, keep.tolist()))
-        kept = np.flatnonzero(keep)
-        for array in (self.rows, self._changed):
-            array[: len(kept)] = array[kept]
-            array[len(kept) : len(keep)] = 0
-        self._slots = defaultdict(count(len(kept)).__next__, zip(self.keys, count()))
+        """Drop the rows not marked in `keep`. The last of the others take their slots."""
+        count = np.count_nonzero(keep)
+        free, moved, order = np.flatnonzero(~keep[:count]), count + np.flatnonzero(keep[count:]), np.arange(count)
+        for array in (self.rows, self._changed, *([self.used_in, self.unsaved_since] if self._fetch else [])):
+            array[free] = array[moved]
+            array[count : len(keep)] = 0
+        order[free] = moved
+        self._index.keep(order)
 
-    def _decode(self, values: Sequence[bytes | None]) -> np.ndarray:
-        blank = bytes(self.row_bytes)
-        return np.frombuffer(b"".join([value or blank for value in values])).reshape(-1, self.rows.shape[1])
+    def _set(self, slots: np.ndarray, values: pl.Series) -> None:
+        """Null leaves a row as it is."""
+        if values.null_count() < len(values):
+            data, bounds = packed(values.drop_nulls())
+            rows = data[bounds[0] : bounds[-1]].view(np.float64).reshape(-1, self.rows.shape[1])
+            self.rows[slots[values.is_not_null().to_numpy()]] = rows

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.settings import Settings
 from linkstream.streams.clients import clock, reader
+from linkstream.streams.drivers import as_records
 from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.writer import Parcel
 
@@ -77,5 +78,5 @@ class Board:
             consumer.assign([self.partition])
             while True:
                 self.is_current = await consumer.position(self.partition) >= offsets.stop
-                for record in (await consumer.getmany(timeout_ms=500)).get(self.partition, []):
-                    self.read(record.value)
+                for value in as_records((await consumer.getmany(timeout_ms=500)).get(self.partition, []))["value"]:
+                    self.read(value)

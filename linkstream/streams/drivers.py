@@ -6,27 +6,34 @@ leaves its transactions too early. Here it keeps the group, the agents and the l
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from itertools import count, repeat
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from itertools import chain, count, islice, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import faust
+import numpy as np
+import polars as pl
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer import fetcher
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.record.memory_records import MemoryRecords
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
+from linkstream.schemas.columns import AT_ONCE
+
 POLL_MS = 40
+RECORD = pl.Schema({"offset": pl.Int64, "timestamp": pl.Int64, "key": pl.Binary, "value": pl.Binary})
 Positions = dict[TopicPartition, int]
 
 
 class Batch(NamedTuple):
     partition: TopicPartition
-    records: list[Any]  # each with `offset`, `timestamp`, `key` and `value`
+    records: pl.DataFrame  # with the RECORD columns
     position: int  # the offset to read next
     end: int  # the partition's end when it was fetched
 
@@ -36,15 +43,48 @@ def _increment_sequence_number(self: TransactionManager, partition: TopicPartiti
     self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31
 
 
+class _Whole:
+    """Poses as a record batch that has one record, itself, so that aiokafka's Python loop turns once per batch."""
+
+    def __init__(self, batch: Any) -> None:
+        self.records, self.offset = batch, batch.next_offset - 1
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.records, name)
+
+    def __iter__(self) -> Iterator["_Whole"]:
+        yield self
+
+
+class _WholeBatches:
+    def __init__(self, data: bytes) -> None:
+        self._batches = MemoryRecords(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batches, name)
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        return batch if batch.is_control_batch else _Whole(batch)
+
+
 TransactionManager.increment_sequence_number = _increment_sequence_number
-PartitionRecords._consumer_record = lambda self, partition, record: record  # the compiled record, not a copy of it
+fetcher.MemoryRecords = _WholeBatches
+fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole.records
 
 
-def build_batch(
-    producer: AIOKafkaProducer, keys: Sequence[bytes | None], values: Sequence[bytes | None], timestamp: int
-) -> BatchBuilder:
+def as_records(fetched: Iterable[Any], start: int = 0) -> pl.DataFrame:
+    """What a consumer's `getmany` gave for one partition, as RECORD columns. It may begin below the offset `start`."""
+    records, columns = chain.from_iterable(fetched), [pl.Series(name, dtype=kind) for name, kind in RECORD.items()]
+    while some := list(islice(records, AT_ONCE)):
+        for each in columns:
+            each.append(pl.Series(list(map(attrgetter(each.name), some)), dtype=each.dtype))
+    return pl.DataFrame(columns)[int(np.searchsorted(columns[0].to_numpy(), start)) :]
+
+
+def build_batch(producer: AIOKafkaProducer, keys: pl.Series, values: pl.Series, timestamp: int) -> BatchBuilder:
     batch = BatchBuilder(2**31 - 1, 0, is_transactional=producer._txn_manager is not None)
-    deque(map(batch._builder.append, count(), repeat(timestamp), keys, values, repeat([])), maxlen=0)
+    deque(map(batch._builder.append, count(), repeat(timestamp), keys.to_list(), values.to_list(), repeat([])), 0)
     batch._relative_offset = len(values)
     return batch
 
@@ -84,11 +124,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
             if not state.has_valid_position or state.position != wanted[tp]:
                 consumer.seek(tp, wanted[tp])
         try:
-            records = await consumer.getmany(*states, timeout_ms=POLL_MS)
+            fetched = await consumer.getmany(*states, timeout_ms=POLL_MS)
         except NoOffsetForPartitionError:  # a rebalance overtook the call, and the next one seeks
             return []
         moved = {tp: state for tp, state in states.items() if state.position != wanted[tp] and assignment.active}
-        return [Batch(tp, records.get(tp, []), state.position, state.lso) for tp, state in moved.items()]
+        return [Batch(tp, as_records(fetched.get(tp, []), wanted[tp]), at.position, at.lso) for tp, at in moved.items()]
 
 
 class _Consumer(driver.Consumer):

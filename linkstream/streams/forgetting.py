@@ -31,7 +31,7 @@ async def forget_topics(settings: Settings) -> list[Topic]:
 async def inherited(settings: Settings, own: Topic) -> Parcel:
     """The other deployments' forgets, for a new one."""
     others = [topic(0) for topic in await forget_topics(settings) if topic != own]
-    values = list(dict.fromkeys(record.value for record in await all_records(settings, others))) if others else []
+    values = (await all_records(settings, others))["value"].unique(maintain_order=True)
     return Parcel(own(0), [None] * len(values), values)
 
 

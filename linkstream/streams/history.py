@@ -20,7 +20,7 @@ from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment, join
 from linkstream.streams.forgetting import forget_topics
 from linkstream.streams.inputs import decoders, input_bounds, input_name, read_inputs
-from linkstream.streams.reading import all_records, bounds, read_range
+from linkstream.streams.reading import all_records, bounds, latest_values, read_range
 from linkstream.streams.topics import FORGETS, LATE_EVENTS, PROGRESS, all_topics, find_topics
 
 SETTLE_SECONDS = 2  # beyond `lateness`, for the events in flight to come out
@@ -64,19 +64,18 @@ async def published(settings: Settings, model: Model) -> Published:
     edges, edges_from = await _edge_records(deployment)
     nodes = {}
     for suffix in (NODE_EMBEDDINGS, LINK_SCORES):
-        latest = {record.key: record.value for record in await all_records(settings, own[suffix].all)}
-        nodes[suffix] = {key: json_value(settings, value) for key, value in latest.items() if value}
+        latest = await latest_values(settings, *own[suffix].all)
+        nodes[suffix] = {key: json_value(settings, value) for key, value in latest.items()}
     late = _frame(settings, await all_records(settings, own[LATE_EVENTS].all), LATE)
-    letters = [
-        msgspec.json.decode(r.value, type=DeadLetter) for r in await all_records(settings, own[DEAD_LETTERS].all)
-    ]
+    dead = await all_records(settings, own[DEAD_LETTERS].all)
+    letters = [msgspec.json.decode(value, type=DeadLetter) for value in dead["value"]]
     events, _ = await read_inputs(settings, sources, await input_bounds(settings, sources))
     places = [(f"{letter.topic}/{letter.partition}", letter.offset) for letter in letters]
     events = events.join(
         pl.DataFrame(places, events.select("input", "offset").schema, orient="row"), ["input", "offset"], "anti"
     )
     times = pl.Series([board.shards[shard].time if shard in board.shards else 0 for shard in range(settings.shards)])
-    reached = times.gather(partition_of(events["src"].cast(pl.Binary).to_list(), settings.shards))
+    reached = times.gather(partition_of(events["src"], settings.shards))
     ends = pl.col("input").replace_strict({input_name(tp): held.stop for tp, held in before.items()}, default=0)
     events = events.select(*EVENT, settled=(pl.col("offset") < ends) & (pl.col("ts") <= reached))
     load = await deployment.saved(STAMPS, LOAD, Load)
@@ -97,6 +96,6 @@ async def _edge_records(deployment: Deployment) -> tuple[pl.DataFrame, int]:
     return pl.concat(frames), since
 
 
-def _frame(settings: Settings, records: list, schema: pl.Schema) -> pl.DataFrame:
-    lines = b"\n".join(json_value(settings, record.value) for record in records)
-    return pl.read_ndjson(io.BytesIO(lines), schema=schema) if records else schema.to_frame()
+def _frame(settings: Settings, records: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    lines = b"\n".join(json_value(settings, value) for value in records["value"])
+    return pl.read_ndjson(io.BytesIO(lines), schema=schema) if len(records) else schema.to_frame()

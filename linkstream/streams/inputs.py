@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-import numpy as np
 import polars as pl
 from aiokafka import TopicPartition
 
@@ -16,7 +15,7 @@ from linkstream.streams.clients import clock
 from linkstream.streams.reading import bounds, read_range
 from linkstream.streams.topics import Topic
 
-Decode = Callable[[list[bytes | None], int], tuple[pl.DataFrame, list[Rejected]]]
+Decode = Callable[[pl.Series, int], tuple[pl.DataFrame, list[Rejected]]]
 PLACED = pl.Schema(EVENT | {"input": pl.String, "offset": pl.Int64})
 
 
@@ -47,8 +46,8 @@ async def read_inputs(
     for topic, decode in sources.items():
         for partition in topic.all:
             async for batch in read_range(settings, partition, offsets.get(partition, range(0))):
-                events, rejected = decode([record.value for record in batch.records], clock())
-                places = np.array([record.offset for record in batch.records], np.int64)[events["row"].to_numpy()]
+                events, rejected = decode(batch.records["value"], clock())
+                places = batch.records["offset"].gather(events["row"])
                 frames.append(events.select(*EVENT, input=pl.lit(input_name(partition)), offset=places).filter(keep))
                 invalid += len(rejected)
     return pl.concat(frames), invalid

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from linkstream.encoders.model import Model
 from linkstream.engine.drift import FEATURES, SCORE_BUCKETS, Bands
-from linkstream.engine.ordering import HELD
+from linkstream.engine.ordering import NO_EVENTS
 from linkstream.engine.repeats import Applied, Repeats
 from linkstream.engine.shard import Step
 from linkstream.schemas.records import EDGE_RECORD
@@ -64,10 +64,7 @@ class ShardWatch:
         self._totals, self._repeats = totals, Repeats(totals.spec, store)
 
     def before_commit(self, step: Step, until: int) -> None:
-        events, records = (
-            pl.concat(step.applied or [HELD.to_frame()]),
-            pl.concat(step.records or [EDGE_RECORD.to_frame()]),
-        )
+        events, records = pl.concat(step.applied or [NO_EVENTS]), pl.concat(step.records or [EDGE_RECORD.to_frame()])
         self._applied = Applied.of(self._totals.spec, events, records)
         self._matured, entries = self._repeats.observe(self._applied, until)
         step.add(entries)

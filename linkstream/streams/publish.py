@@ -25,6 +25,6 @@ async def publish(settings: Settings, relations: list[str], chunks: Iterable[pl.
                 if relation == ATTRIBUTES:
                     keys, values = encode_attributes(events, settings)
                 else:
-                    keys, values = events["src"].cast(pl.Binary).to_list(), encode_messages(events, settings, relation)
+                    keys, values = events["src"], encode_messages(events, settings, relation)
                 parcels += by_key(topics[relation].name, topics[relation].partitions, keys, values)
             await writer.commit(parcels)

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
 
+import polars as pl
 from aiokafka import TopicPartition
 
 from linkstream.schemas.settings import Settings
 from linkstream.streams.clients import reader
-from linkstream.streams.drivers import Batch
+from linkstream.streams.drivers import RECORD, Batch, as_records
 
 
 async def bounds(settings: Settings, partitions: list[TopicPartition]) -> dict[TopicPartition, range]:
@@ -30,24 +30,22 @@ async def read_range(settings: Settings, partition: TopicPartition, offsets: ran
         consumer.seek(partition, position := offsets.start)
         while position < offsets.stop:
             async with asyncio.timeout(settings.kafka.patience / 1000):
-                records: list = []
+                fetched: list = []
                 while await consumer.position(partition) == position:
-                    records = (await consumer.getmany(timeout_ms=20)).get(partition, [])
-            position = await consumer.position(partition)
+                    fetched = (await consumer.getmany(timeout_ms=20)).get(partition, [])
+            records, position = as_records(fetched, position), await consumer.position(partition)
             if position > offsets.stop:
-                records = [record for record in records if record.offset < offsets.stop]
+                records = records.filter(pl.col("offset") < offsets.stop)
             yield Batch(partition, records, min(position, offsets.stop), offsets.stop)
 
 
-async def all_records(settings: Settings, partitions: list[TopicPartition]) -> list[Any]:
-    return [
-        record
-        for partition, offsets in (await bounds(settings, partitions)).items()
-        async for batch in read_range(settings, partition, offsets)
-        for record in batch.records
-    ]
+async def all_records(settings: Settings, partitions: list[TopicPartition]) -> pl.DataFrame:
+    held = (await bounds(settings, partitions)).items() if partitions else ()
+    frames = [batch.records for partition, offsets in held async for batch in read_range(settings, partition, offsets)]
+    return pl.concat([RECORD.to_frame(), *frames])
 
 
-async def latest_values(settings: Settings, partition: TopicPartition) -> dict[bytes, bytes]:
-    """The current value of each key in a small compacted partition."""
-    return {record.key: record.value for record in await all_records(settings, [partition])}
+async def latest_values(settings: Settings, *partitions: TopicPartition) -> dict[bytes, bytes]:
+    """The current value of each key in compacted partitions."""
+    latest = dict((await all_records(settings, list(partitions))).select("key", "value").iter_rows())
+    return {key: value for key, value in latest.items() if value}

@@ -2,9 +2,9 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from operator import attrgetter
 
 import numpy as np
+import polars as pl
 import torch
 
 from linkstream.engine.follower import Follower
@@ -52,8 +52,7 @@ class RefreshTask(Task):
     async def handle(self, batches: list[Batch]) -> None:
         settings, follower = self._deployment.settings, self._follower
         for partition, records, position, end in batches:
-            keys, values = (list(map(attrgetter(name), records)) for name in ("key", "value"))
-            follower.add(partition.partition, keys, values, lambda place: records[place].timestamp)  # noqa: B023
+            follower.add(partition.partition, records["key"], records["value"], records["timestamp"].to_numpy())
             self._positions[partition] = position
             metrics.LAG.labels(*partition).set(end - position)
         while self.is_open and (shared := follower.advance(clock() - settings.kafka.compaction_lag * 9 // 10)):
@@ -84,7 +83,7 @@ class RefreshTask(Task):
                 return
             saved = RefreshCheckpoint(boundary)
             if start + NODES_PER_COMMIT < len(due):
-                saved = RefreshCheckpoint(self._saved.whole, boundary, refresh.snapshot.nodes.keys[nodes[-1]])
+                saved = RefreshCheckpoint(self._saved.whole, boundary, refresh.snapshot.nodes.keys(nodes)[-1])
             await self.commit(self._writer, [*parcels, self._deployment.saving(REFRESH_CHECKPOINTS, REFRESH, saved)])
             self._saved, live = saved, refresh.snapshot.live[nodes].sum()
             metrics.REFRESHED_NODES.labels("published").inc(live)
@@ -95,17 +94,18 @@ class RefreshTask(Task):
     def _begin(self, boundary: int) -> tuple[Refresh, np.ndarray]:
         """The due nodes come in the order of their keys, so that a successor can go on after the last one."""
         refresh = self._graph.as_of(boundary)
-        keys, done = refresh.snapshot.nodes.keys, self._saved.after_key if self._saved.begun == boundary else b""
-        due = refresh.due(self._deployment.schedule, self._saved.whole).tolist()
-        return refresh, np.array(sorted((node for node in due if keys[node] > done), key=keys.__getitem__), np.int64)
+        done = self._saved.after_key if self._saved.begun == boundary else b""
+        due = refresh.due(self._deployment.schedule, self._saved.whole)
+        keyed = pl.DataFrame({"node": due, "key": refresh.snapshot.nodes.keys(due)})
+        return refresh, keyed.filter(pl.col("key") > pl.lit(done)).sort("key")["node"].to_numpy(writable=True)
 
     def _parcels(self, refresh: Refresh, nodes: np.ndarray) -> list[Parcel]:
         is_live = refresh.snapshot.live[nodes]
         live, gone = nodes[is_live], nodes[~is_live]
-        keys = [refresh.snapshot.nodes.keys[node] for node in (*live, *gone)]
+        keys = refresh.snapshot.nodes.keys(np.r_[live, gone])
         parcels: list[Parcel] = []
         for suffix in (NODE_EMBEDDINGS, LINK_SCORES):
             topic = self._deployment.topics.own[suffix]
             values = self._deployment.encoder.encode(suffix, refresh.records(suffix, live))
-            parcels += by_key(topic.name, topic.partitions, keys, [*values, *[None] * len(gone)])
+            parcels += by_key(topic.name, topic.partitions, keys, values.extend_constant(None, len(gone)))
         return parcels

@@ -43,5 +43,5 @@ class RefreshRole(Role):
             while True:
                 await offsets.end_offsets([self.board.partition])
                 self.heard_at = clock()
-                await writer.commit([self.board.posting([task.note() for task in self.tasks if task.is_open])])
+                await writer.commit([self.board.posting([task.note() for task in self.open(RefreshTask)])])
                 await asyncio.sleep(BEAT_SECONDS)

@@ -1,7 +1,6 @@
 """The shuffle topic's two kinds of record: events as Arrow columns, and reports of progress as JSON."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,7 +23,7 @@ def event_parcels(shuffle: Topic, events: pl.DataFrame) -> Iterator[Parcel]:
         is_small = share.estimated_size() + FIXED_BYTES * len(share) < RECORD_BYTES // 2
         ranges = [(0, len(share))] if is_small else cuts(share.select(TEXT_BYTES).to_series().to_numpy(), RECORD_BYTES)
         values = [_encode(share[start:end]) for start, end in ranges]
-        yield Parcel(shuffle(shard), [EVENTS] * len(values), values, RECORD_BYTES)
+        yield Parcel(shuffle(shard), [EVENTS] * len(values), values)
 
 
 def report_parcels(shuffle: Topic, report: Report) -> list[Parcel]:
@@ -32,14 +31,16 @@ def report_parcels(shuffle: Topic, report: Report) -> list[Parcel]:
     return [Parcel(partition, [REPORT], [value]) for partition in shuffle.all]
 
 
-def decode_events(records: list[Any]) -> pl.DataFrame:
-    frames = [pl.read_ipc_stream(record.value) for record in records]
-    positions = np.repeat([record.offset for record in records], [len(frame) for frame in frames])
-    return pl.concat(frames).hstack([pl.Series("position", positions)])
-
-
-def decode_report(record: Any) -> Report:
-    return _REPORTS.decode(record.value)
+def decode(records: pl.DataFrame) -> tuple[list[pl.DataFrame], list[Report]]:
+    """Each frame's `position` is its offset."""
+    frames, reports = [], []
+    for offset, _, key, value in records.iter_rows():
+        if key == REPORT:
+            reports.append(_REPORTS.decode(value))
+        else:
+            events = pl.read_ipc_stream(value)
+            frames.append(events.hstack([pl.Series("position", np.full(len(events), offset))]))
+    return frames, reports
 
 
 def _encode(events: pl.DataFrame) -> bytes:

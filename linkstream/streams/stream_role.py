@@ -2,7 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import TypeVar
 
 from aiokafka import TopicPartition
 from kafka import TopicPartition as AdminPartition
@@ -25,7 +24,6 @@ from linkstream.streams.writer import Writer
 BEAT_SECONDS = 0.08  # an event waits about this much longer than `lateness`
 SHARD_NOTE_MS = 500
 TRIM_SECONDS = 15
-Kind = TypeVar("Kind", bound=Task)
 
 
 class StreamRole(Role):
@@ -46,16 +44,15 @@ class StreamRole(Role):
         shards = [partition for topic, partition in partitions if topic not in self._inputs]
         cache = (self.deployment.settings.cache_mb << 20) // max(len(shards), 1)
         self.tasks = [UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache) for shard in shards]
-        for name, partition in partitions:
-            if name in self._inputs:
-                topic, decode = self._inputs[name]
-                self.tasks.append(RouteTask(self.deployment, self.board, topic, partition, decode))
-                self._partitions[name] = max(self._partitions[name], partition + 1)
+        if inputs := [tp for tp in partitions if tp.topic in self._inputs]:
+            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs))
+        for name, partition in inputs:
+            self._partitions[name] = max(self._partitions[name], partition + 1)
         expected = (TopicPartition(name, each) for name, count in self._partitions.items() for each in range(count))
         self.board.expected_inputs = list(map(input_name, expected))
 
     def unblocked(self) -> list[Task]:
-        shards = self._open(UpdateTask)
+        shards = self.open(UpdateTask)
         return [*shards] if any(shard.is_swamped for shard in shards) else self.tasks
 
     def chores(self) -> list[Chore]:
@@ -67,17 +64,17 @@ class StreamRole(Role):
         # An end that counts open transactions makes the shards wait for them.
         async with Writer(settings, None) as writer, reader(settings, isolation_level="read_uncommitted") as offsets:
             while True:
-                routes, asked_at = self._open(RouteTask), clock()
-                ends = await offsets.end_offsets([route.partition for route in routes] or [self.board.partition])
+                sources, asked_at = [each for route in self.open(RouteTask) for each in route.sources.values()], clock()
+                ends = await offsets.end_offsets([source.partition for source in sources] or [self.board.partition])
                 self.heard_at = clock()
-                for route in routes:
-                    route.saw_end(asked_at, ends[route.partition])
-                inputs = {route: route.note() for route in routes if route.is_open}
+                for source in sources:
+                    source.saw_end(asked_at, ends[source.partition])
+                inputs = {source: source.note() for source in sources if self.open(RouteTask)}
                 notes: list[Note] = [*inputs.values()]
                 if asked_at - noted_at > SHARD_NOTE_MS:
-                    notes, noted_at = notes + [shard.note() for shard in self._open(UpdateTask)], asked_at
+                    notes, noted_at = notes + [shard.note() for shard in self.open(UpdateTask)], asked_at
                 counts = {self._inputs[name][0].id: count for name, count in self._partitions.items()}
-                report = Report(counts, {route.reported_as: note.progress for route, note in inputs.items()})
+                report = Report(counts, {source.reported_as: note.progress for source, note in inputs.items()})
                 reports = shuffle.report_parcels(self.deployment.topics.own[SHUFFLE], report) if inputs else []
                 await writer.commit([*reports, self.board.posting(notes)])
                 await asyncio.sleep(BEAT_SECONDS)
@@ -86,7 +83,7 @@ class StreamRole(Role):
         """Delete the shuffle records that no checkpoint needs, and the folders of shards that moved away long ago."""
         await asyncio.sleep(TRIM_SECONDS)
         remove_stale_shards(self._home, {task.folder for task in self.tasks if isinstance(task, UpdateTask)})
-        if unneeded := {AdminPartition(*shard.partition): shard.saved.oldest for shard in self._open(UpdateTask)}:
+        if unneeded := {AdminPartition(*shard.partition): shard.saved.oldest for shard in self.open(UpdateTask)}:
             await asyncio.to_thread(self._delete_records, unneeded)
 
     def _delete_records(self, before: dict[AdminPartition, int]) -> None:
@@ -95,6 +92,3 @@ class StreamRole(Role):
                 admin.delete_records(before)
         except LinkstreamError as error:
             log.warning("the shuffle was not trimmed: %s", error)
-
-    def _open(self, kind: type[Kind]) -> list[Kind]:
-        return [task for task in self.tasks if isinstance(task, kind) and task.is_open]

@@ -10,7 +10,6 @@ from aiokafka.errors import KafkaError
 
 from linkstream.state.store import DamagedStoreError
 from linkstream.streams import metrics
-from linkstream.streams.board import Note
 from linkstream.streams.clients import clock
 from linkstream.streams.drivers import Batch, Positions
 from linkstream.streams.writer import Parcel, Writer
@@ -43,9 +42,6 @@ class Task(ABC):
 
     @abstractmethod
     async def handle(self, batches: list[Batch]) -> None: ...
-
-    @abstractmethod
-    def note(self) -> Note: ...
 
     @property
     def failing_for(self) -> int:

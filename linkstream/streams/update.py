@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from linkstream.engine.ordering import HELD, LARGEST_RELEASE, Cursor, Ordering, Release
+from linkstream.engine.ordering import LARGEST_RELEASE, NO_EVENTS, Cursor, Ordering, Release
 from linkstream.engine.shard import Shard, Step, Totals
+from linkstream.schemas.columns import Entries
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
 from linkstream.schemas.times import format_duration, format_time
@@ -18,11 +19,11 @@ from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.local import LocalCopy
 from linkstream.streams.model_metrics import ShardWatch
 from linkstream.streams.reading import bounds
-from linkstream.streams.restore import LOCAL, local_entry, restore
 from linkstream.streams.task import Task
-from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE, LATE_EVENTS, SHUFFLE
+from linkstream.streams.topics import CHANGELOG, LATE_EVENTS, SHUFFLE
 from linkstream.streams.writer import Parcel, by_key
 
 CHECKPOINT = b"\x00checkpoint"
@@ -54,8 +55,12 @@ class UpdateTask(Task):
         if self._is_damaged:
             destroy(self.folder)
             self._is_damaged = False
-        self._store = await restore(settings, deployment.topics.own[CHANGELOG], self._index, self.folder, resources)
-        (saved,) = self._store.get([CHECKPOINT])
+        changelog = deployment.topics.own[CHANGELOG]
+        logged = (await bounds(settings, [changelog(self._index)]))[changelog(self._index)]
+        self._local = LocalCopy(self.folder, changelog, logged.stop, deployment.model.spec, self._cache_bytes)
+        resources.callback(self._local.close)
+        await self._local.restore(settings, changelog, self._index, logged)
+        (saved,) = self._local.store.get([CHECKPOINT])
         self.saved = msgspec.json.decode(saved, type=Checkpoint) if saved else Checkpoint()
         held = (await bounds(settings, self.partitions))[self.partition]
         if self.saved.oldest < held.start or held.stop < self.saved.read_to:
@@ -66,11 +71,11 @@ class UpdateTask(Task):
         inputs = {topic.id for topic in deployment.topics.routed}
         self.ordering = Ordering(self.saved.cursor, settings.lateness, deployment.schedule, inputs)
         self._shard = Shard(
-            deployment.model, self._store, self.saved.totals, deployment.schedule, settings.dedupe_window
+            deployment.model, self._local.cache, self.saved.totals, deployment.schedule, settings.dedupe_window
         )
         self._position, self._end, self._gathered, self._committed_at = self.saved.oldest, held.stop, 0, clock()
-        self._time = self.saved.cursor.time
-        self._watch = ShardWatch(deployment.model_metrics, self._store)
+        self._time, self._has_news = self.saved.cursor.time, True
+        self._watch = ShardWatch(deployment.model_metrics, self._local.store)
 
     @property
     def is_swamped(self) -> bool:
@@ -88,12 +93,13 @@ class UpdateTask(Task):
         (batch,) = batches
         self._take(batch)
         is_behind = batch.position < batch.end and self._gathered < EVENTS_PER_COMMIT
-        if is_behind or batch.position < self.saved.read_to:
+        if is_behind or batch.position < self.saved.read_to or not self._has_news:
             return
         await self.release()
         if clock() - self._committed_at > IDLE_COMMIT_MS:
-            await self._apply(Release(HELD.to_frame(), HELD.to_frame(), self._time, self._time), publish=True)
-        self._gathered = 0
+            await self._apply(Release(NO_EVENTS, NO_EVENTS, self._time, self._time), publish=True)
+        self._gathered, self._has_news = 0, False
+        self._local.save()
 
     async def release(self, complete_until: int = 0, publish: bool = True) -> None:
         while self.is_open and (release := self.ordering.release(complete_until)):
@@ -102,21 +108,23 @@ class UpdateTask(Task):
                 return
 
     def _take(self, batch: Batch) -> None:
-        packed = [record for record in batch.records if record.key == shuffle.EVENTS]
-        if again := [record for record in packed if record.offset < self.saved.read_to]:
-            self.ordering.add_again(shuffle.decode_events(again))
-        if new := packed[len(again) :]:
-            self.ordering.add(events := shuffle.decode_events(new))
-            self._gathered += len(events)
-        for record in batch.records:
-            if record.key == shuffle.REPORT:
-                self.ordering.hear(shuffle.decode_report(record))
+        frames, reports = shuffle.decode(batch.records)
+        for events in frames:
+            if events["position"][0] < self.saved.read_to:
+                self.ordering.add_again(events)
+            else:
+                self.ordering.add(events)
+                self._gathered += len(events)
+        for report in reports:
+            self.ordering.hear(report)
+        self._has_news |= bool(reports) or self._gathered >= EVENTS_PER_COMMIT
         self._position, self._end = batch.position, batch.end
 
     async def _apply(self, release: Release, publish: bool) -> None:
         topics, shard, before = self._deployment.topics, self._shard, msgspec.structs.replace(self._shard.totals)
         changelog, edges = topics.own[CHANGELOG], topics.own[EDGE_PROBABILITIES]
         # 1. Compute in memory. If anything below fails, all of it is dropped.
+        self._local.is_committed = False
         step = shard.step(release, self._tombstoned_until())
         self._watch.before_commit(step, release.until)
         oldest = self.ordering.oldest_position
@@ -126,7 +134,7 @@ class UpdateTask(Task):
         step.add([(CHECKPOINT, msgspec.json.encode(saved))])
         letters = self._dead_letters(step, release.since)
         parcels = [
-            Parcel(changelog(self._index), step.keys, step.values, LARGE_MESSAGE // 2),
+            Parcel(changelog(self._index), *Entries.joined(step.changes)),
             dead_letters.parcel(topics, letters),
         ]
         if len(release.late):
@@ -135,19 +143,17 @@ class UpdateTask(Task):
         if step.records and publish:
             records = pl.concat(step.records)
             values = self._deployment.encoder.encode(EDGE_PROBABILITIES, records)
-            parcels += by_key(edges.name, edges.partitions, records["src"].cast(pl.Binary).to_list(), values)
+            parcels += by_key(edges.name, edges.partitions, records["src"], values)
         # 2. Commit the records, the changed rows and the checkpoint in one transaction.
         ends = await self.commit(self._writer, parcels)
         # 3. Only then write RocksDB, so that it never holds what Kafka has not committed.
-        step.add([(LOCAL, local_entry(changelog, ends[changelog(self._index)], clock()))])
-        self._store.write(step.keys, step.values)
+        self._local.committed(step.uncached, ends[changelog(self._index)])
         self.saved, self._time, self._committed_at = saved, release.until, clock()
         self._measure(release, before, letters)
         self._watch.after_commit()
-        shard.tracks.evict(self._cache_bytes)
 
     def note(self) -> ShardNote:
-        totals, size = self.saved.totals, self._store.disk_bytes
+        totals, size = self.saved.totals, self._local.store.disk_bytes
         metrics.LAG.labels(*self.partition).set(max(self._end - self._position, 0))
         metrics.HELD.labels(self._index).set(len(self.ordering))
         metrics.STATE_BYTES.labels(self._index).set(size)

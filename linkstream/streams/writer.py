@@ -1,13 +1,15 @@
 """Writes whole columns of records to Kafka, all of them or none."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from aiokafka import AIOKafkaProducer, TopicPartition
 
+from linkstream.schemas.columns import Bytes, column
 from linkstream.schemas.settings import Settings
 from linkstream.state.keys import partition_of
 from linkstream.streams.clients import clock, connection
@@ -22,18 +24,16 @@ class Parcel(NamedTuple):
     """Records for one partition, in order."""
 
     partition: TopicPartition
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
-    batch_bytes: int = BATCH_BYTES
+    keys: Bytes
+    values: Bytes
 
 
-def by_key(topic: str, partitions: int, keys: list[bytes], values: Sequence[bytes | None]) -> Iterator[Parcel]:
+def by_key(topic: str, partitions: int, keys: Bytes, values: Bytes) -> Iterator[Parcel]:
     """Parcels that put each record where Kafka's Java client would."""
-    targets = partition_of(keys, partitions)
+    keys, values, targets = column(keys), column(values), partition_of(keys, partitions)
     for partition in np.flatnonzero(np.bincount(targets)).tolist():
-        rows = np.flatnonzero(targets == partition).tolist()
-        some = (keys, values) if len(rows) == len(keys) else ([keys[r] for r in rows], [values[r] for r in rows])
-        yield Parcel(TopicPartition(topic, partition), *some)
+        here = pl.Series(targets == partition)
+        yield Parcel(TopicPartition(topic, partition), keys.filter(here), values.filter(here))
 
 
 def cuts(sizes: np.ndarray, limit: int) -> list[tuple[int, int]]:
@@ -58,7 +58,7 @@ class Writer:
 
     async def commit(self, parcels: Iterable[Parcel]) -> dict[TopicPartition, int]:
         """Send parcels, one per partition, in one transaction. Returns the offset after each."""
-        filled = [parcel for parcel in parcels if parcel.values]
+        filled = [parcel for parcel in parcels if len(parcel.values)]
         async with asyncio.timeout(DEADLINE_SECONDS):
             if self._is_transactional:
                 await self._producer.begin_transaction()
@@ -82,12 +82,15 @@ class Writer:
         await self.close()
 
     async def _send(self, parcel: Parcel) -> int:
-        (topic, partition), keys, values, limit = parcel
-        for start, end in cuts(_lengths(keys) + _lengths(values) + RECORD_OVERHEAD, limit):
+        (topic, partition), keys, values = parcel.partition, column(parcel.keys), column(parcel.values)
+        for start, end in _batches(keys, values):
             batch = build_batch(self._producer, keys[start:end], values[start:end], clock())
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
         return answer.offset + end - start
 
 
-def _lengths(items: Sequence[bytes | None]) -> np.ndarray:
-    return np.array([len(item) if item else 0 for item in items], np.int64)
+def _batches(keys: pl.Series, values: pl.Series) -> list[tuple[int, int]]:
+    if len(keys) == 1:
+        return [(0, 1)]
+    sizes = pl.DataFrame({"key": keys, "value": values}).select(pl.sum_horizontal(pl.all().bin.size())).to_series()
+    return cuts(sizes.to_numpy().astype(np.int64) + RECORD_OVERHEAD, BATCH_BYTES)

@@ -1,6 +1,7 @@
 """The live pipeline with no broker: real shards on real RocksDB, and lists in place of topics."""
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from linkstream.engine.follower import Follower
@@ -9,8 +10,10 @@ from linkstream.engine.refresh import Graph
 from linkstream.engine.routing import by_shard
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.shard import Shard, Totals
+from linkstream.schemas.columns import Entries
 from linkstream.schemas.records import EDGE_RECORD
 from linkstream.schemas.times import DAY, HOUR, SECOND
+from linkstream.state.cache import Cache
 from linkstream.state.store import Store
 from linkstream.state.tracks import Tracks
 
@@ -32,6 +35,7 @@ class Pipeline:
         self.saved = [msgspec.json.encode((Cursor(), Totals()))] * shards
         self.records, self.too_late = EDGE_RECORD.to_frame(), []
         self.follower = Follower(Tracks(model.spec), shards, HOUR, HOUR)
+        self.shards = []
         self.restart()
 
     def __enter__(self):
@@ -41,12 +45,19 @@ class Pipeline:
         for store in self.stores:
             store.close()
 
+    def stored_keys(self):
+        """Once the rows in memory have been saved."""
+        for shard in self.shards:
+            shard.cache.save(shard.cache.stamp)
+        return [key for store in self.stores for key, _ in store.items(b"")]
+
     def restart(self):
-        """Lose everything but the stores, the checkpoints and the shuffle."""
+        """Lose everything but the stores, the checkpoints and the shuffle. A restore would bring the stores level."""
+        self.stored_keys()
         states = [msgspec.json.decode(saved, type=tuple[Cursor, Totals]) for saved in self.saved]
         self.orderings = [Ordering(cursor, SECOND, SCHEDULE, {"input"}) for cursor, _ in states]
         self.shards = [
-            Shard(self.model, store, totals, SCHEDULE, 7 * DAY)
+            Shard(self.model, Cache(self.model.spec, store, self.cache_bytes), totals, SCHEDULE, 7 * DAY)
             for store, (_, totals) in zip(self.stores, states, strict=True)
         ]
         for ordering, shuffle in zip(self.orderings, self.shuffles, strict=True):
@@ -66,9 +77,10 @@ class Pipeline:
             ordering.hear(Report({"input": 1}, {"input/0": self.newest}))
             if release := ordering.release():
                 step = shard.step(release)
-                self.stores[index].write(step.keys, step.values)
-                shard.tracks.evict(self.cache_bytes)
-                self.follower.add(index, step.keys, step.values, lambda _: NOW)
+                self.stores[index].write(*Entries.joined(step.uncached))
+                shard.cache.evict()
+                keys, values = Entries.joined(step.changes)
+                self.follower.add(index, keys, values, np.full(len(keys), NOW))
                 self.records = pl.concat([self.records, *step.records])
                 self.too_late += step.too_late.drop_nulls("raw").to_dicts()
             self.saved[index] = msgspec.json.encode((ordering.cursor, shard.totals))

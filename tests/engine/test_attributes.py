@@ -45,7 +45,7 @@ def inputs(tracks, node):
 
 
 def stored(pipeline):
-    return [key for store in pipeline.stores for key, _ in store.items(ATTRIBUTE, b"\x04")]
+    return [key for key in pipeline.stored_keys() if key.startswith(ATTRIBUTE)]
 
 
 @settings(max_examples=15)

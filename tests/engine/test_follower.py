@@ -1,9 +1,11 @@
 import msgspec
+import numpy as np
 import pytest
 
 from linkstream.engine.follower import Follower
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.shard import BARRIER, Barrier
+from linkstream.schemas.columns import column
 from linkstream.state.tracks import Tracks
 from tests.models import random_model
 
@@ -15,7 +17,7 @@ def follower():
 
 def write(follower, shard, node, after, boundary, written=100):
     values = [bytes(follower.tracks.nodes.row_bytes), msgspec.json.encode(Barrier(after, boundary, 0))]
-    follower.add(shard, [node, BARRIER], values, lambda _: written)
+    follower.add(shard, column([node, BARRIER]), column(values), np.full(2, written))
 
 
 def test_no_shard_is_read_past_the_boundary_in_hand(follower):
@@ -25,7 +27,7 @@ def test_no_shard_is_read_past_the_boundary_in_hand(follower):
 
     write(follower, 1, b"account:b", 5, 20)
     assert follower.advance(0).boundary == 10
-    assert follower.tracks.nodes.keys == [b"account:a", b"account:b"]
+    assert follower.tracks.nodes.keys().to_list() == [b"account:a", b"account:b"]
 
 
 def test_a_boundary_that_one_shard_skipped_is_given_up(follower):

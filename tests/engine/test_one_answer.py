@@ -45,7 +45,7 @@ def test_backfill_matches_the_oracle(events):
     assert_same_edges(backfilled(events), oracle.edge_records(MODEL, events))
 
 
-@given(events=histories, shards=st.integers(1, 4), cache=st.sampled_from([1, 1 << 30]), data=st.data())
+@given(events=histories, shards=st.integers(1, 4), cache=st.sampled_from([1, 3000, 1 << 30]), data=st.data())
 @settings(max_examples=40)
 def test_shards_match_the_oracle_for_any_batches_and_restarts(tmp_path_factory, events, shards, cache, data):
     events = events.sort("ts", maintain_order=True)

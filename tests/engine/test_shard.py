@@ -18,10 +18,6 @@ def pipeline(tmp_path):
         yield pipeline
 
 
-def stored_keys(pipeline):
-    return [key for store in pipeline.stores for key, _ in store.items(b"")]
-
-
 def test_a_late_event_is_applied_once_at_the_shards_time(pipeline):
     late = frame(event(HOUR, id="late"))
     for events in (frame(event(0, id="1"), event(DAY, id="2")), late, late):
@@ -56,7 +52,7 @@ def test_stored_state_levels_off_after_one_window(pipeline):
     sizes = []
     for day in range(45):
         pipeline.send(frame(*(event(day * DAY, f"{day}-{i}", "hub", id=f"{day}-{i}") for i in range(10))), True)
-        sizes.append(len(stored_keys(pipeline)))
+        sizes.append(len(pipeline.stored_keys()))
 
     assert max(sizes[30:]) <= max(sizes[10:20]) < 1.4 * sizes[9]
 
@@ -68,7 +64,7 @@ def test_a_forgotten_node_leaves_no_key_and_no_link(pipeline):
     pipeline.send(events[len(before) :], then_silence=True)
     refresh = pipeline.last_refresh()
 
-    assert [key for key in stored_keys(pipeline) if b"gone" in key] == [b"account:gone"]  # blank, until its tombstone
+    assert [key for key in pipeline.stored_keys() if b"gone" in key] == [b"account:gone"]  # blank, until its tombstone
     assert "gone" not in str(node_records(refresh))
     assert {link["node"] for link in node_records(refresh)[3]["links"] if link["known"]} == {"b", "c"}
     replay = Replay(MODEL, in_order(events))

@@ -102,11 +102,11 @@ def test_signals_depend_neither_on_slots_nor_on_which_nodes_are_asked_for():
     events = in_order(simulated(3000, 150, 60))
     at = events["ts"][-1] + 1
     whole = Replay(random_model(neighbours=4), events).as_of(at)
-    keys = whole.snapshot.nodes.keys
+    keys = whole.snapshot.nodes.keys()
     expected = whole.embeddings(np.arange(len(keys)))["counters"].to_list()
     shuffled = Replay(random_model(neighbours=4), events)
     shuffled.tracks.nodes.locate(sorted(keys))
-    shuffled.tracks.edges.locate(sorted(whole.snapshot.edges.keys))
+    shuffled.tracks.edges.locate(sorted(whole.snapshot.edges.keys()))
     refresh = shuffled.as_of(at)
     parts = np.array_split(shuffled.tracks.nodes.locate(keys), 7)
     assert [row for part in parts for row in refresh.embeddings(part)["counters"]] == expected

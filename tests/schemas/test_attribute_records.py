@@ -35,7 +35,7 @@ def test_messages_and_every_kind_of_file_give_the_same_events(tmp_path):
     for file in tmp_path.iterdir():
         assert read_events([f"attributes={file}"], SETTINGS).equals(events), file.name
     keys, messages = encode_attributes(events, SETTINGS)
-    assert keys == [b"account:007", b"merchant:m"]
+    assert keys.to_list() == [b"account:007", b"merchant:m"]
     assert decode(*messages)[0].drop("row").equals(events)
 
 

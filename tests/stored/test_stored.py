@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -15,6 +14,7 @@ from linkstream.engine.ordering import Ordering
 from linkstream.engine.refresh import Graph
 from linkstream.engine.shard import Shard
 from linkstream.schemas.times import DAY, HOUR, SECOND
+from linkstream.state.cache import Cache
 from linkstream.state.store import Store
 from linkstream.state.tracks import Tracks
 from linkstream.streams import shuffle
@@ -43,7 +43,8 @@ def test_a_shard_goes_on_from_its_stored_state(stored, source, tmp_path):
     saved = msgspec.json.decode(store.get([CHECKPOINT])[0], type=Checkpoint)
     ordering, events = Ordering(saved.cursor, SECOND, SCHEDULE, set()), pl.read_parquet(stored / "later-events.parquet")
     ordering.add(held(events, position=saved.read_to))
-    shard = Shard(Model.load(stored / "model"), store, saved.totals, SCHEDULE, 7 * DAY)
+    model = Model.load(stored / "model")
+    shard = Shard(model, Cache(model.spec, store, 1 << 20), saved.totals, SCHEDULE, 7 * DAY)
 
     step = shard.step(ordering.release(events["ts"][-1]))
 
@@ -56,7 +57,7 @@ def test_refresh_goes_on_from_a_stored_changelog_and_checkpoint(stored):
     checkpoints = dict(topic(stored, "checkpoints").select("key", "value").rows())
     boundary = msgspec.json.decode(checkpoints.pop(REFRESH), type=RefreshCheckpoint).whole
     follower = Follower(Tracks(model.spec), 1, HOUR, boundary)
-    follower.add(0, changelog["key"].to_list(), changelog["value"].to_list(), lambda _: 0)
+    follower.add(0, changelog["key"], changelog["value"], np.zeros(len(changelog)))
 
     refresh = Graph(model, follower.tracks, "cpu").as_of(follower.advance(0).boundary)
 
@@ -70,7 +71,6 @@ def test_refresh_goes_on_from_a_stored_changelog_and_checkpoint(stored):
 
 
 def test_a_stored_shuffle_still_decodes(stored):
-    records = [SimpleNamespace(**row) for row in topic(stored, "shuffle").to_dicts()]
+    frames, reports = shuffle.decode(topic(stored, "shuffle").select("offset", "topic", "key", "value"))
 
-    assert len(shuffle.decode_events([record for record in records if record.key == shuffle.EVENTS])) == 250
-    assert len(shuffle.decode_report(records[-1]).inputs) == 3
+    assert (sum(map(len, frames)), len(reports[-1].inputs)) == (250, 3)

@@ -49,7 +49,7 @@ def test_input_deleted_before_it_was_read_stops_the_worker(cluster):
 
 def test_a_full_disk_stops_the_worker_and_loses_nothing(cluster):
     events = simulated(120_000, 100_000, 30)
-    cluster.configure(shards=1)
+    cluster.configure(shards=1, cache_mb=1)
     cluster.publish(events[:1000])
     worker = cluster.start("stream")
     cluster.values("edge-probabilities", 1000)

@@ -31,7 +31,7 @@ def test_a_refused_batch_commits_nothing(cluster):
         return await all_records(cluster.settings, [parcel(cluster, []).partition])
 
     cluster.create("out", 2, **{"max.message.bytes": "1000"})
-    assert [record.value for record in asyncio.run(scenario())] == [b"next"]
+    assert asyncio.run(scenario())["value"].to_list() == [b"next"]
 
 
 def test_a_new_writer_fences_the_old_one(cluster):

@@ -1,0 +1,129 @@
+"""Numbers keys in the order of their first appearance, with no Python object per key."""
+
+import numpy as np
+import polars as pl
+from numba import njit
+
+from linkstream.encoders.prefetch import AHEAD, prefetch
+from linkstream.schemas.columns import packed, unpacked
+
+LOW = 0xFFFFFFFF
+
+
+def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
+    """`array`, or a longer copy of it if it has fewer than `length` rows."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    if fill:
+        longer[len(array) :] = fill
+    return longer
+
+
+class Index:
+    """A hash table with linear probing. A bucket is 0, or a key's 31-bit hash beside 1 + its slot.
+
+    The hash only finds candidates: whole keys are compared, so two never share a slot.
+    """
+
+    def __init__(self) -> None:
+        self._data, self._bounds = np.zeros(0, np.uint8), np.zeros(1, np.int64)
+        self._hashes, self._buckets = np.zeros(0, np.int32), np.zeros(16, np.int64)
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def slots(self, keys: pl.Series, add: bool) -> np.ndarray:
+        """An unknown key gets the next slot, or -1 without `add`."""
+        data, bounds = packed(keys)
+        hashes, slots, done = (keys.hash().to_numpy() >> 33).astype(np.int32), np.empty(len(keys), np.int64), 0
+        while True:
+            held = (self._buckets, self._hashes, self._data, self._bounds, self._size)
+            done, self._size = _search(*held, hashes, data, bounds, add, slots, done)
+            if done == len(keys):
+                return slots
+            self._make_room(bounds[done + 1] - bounds[done])
+
+    def keys(self, slots: np.ndarray) -> pl.Series:
+        return unpacked(*_gather(self._data, self._bounds, slots))
+
+    def keep(self, slots: np.ndarray) -> None:
+        """Forget all other keys, and number these by their place in `slots`."""
+        data, bounds = _gather(self._data, self._bounds, slots)
+        self._size = len(slots)
+        self._data[: len(data)], self._bounds[: len(bounds)] = data, bounds
+        self._hashes[: self._size] = self._hashes[slots]
+        self._buckets[:] = 0
+        _fill(self._buckets, self._hashes[: self._size])
+
+    def _make_room(self, length: int) -> None:
+        self._data = grown(self._data, max(self._bounds[self._size] + length, 4096))
+        self._hashes = grown(self._hashes, max(self._size + 1, 256))
+        self._bounds = grown(self._bounds, len(self._hashes) + 1)
+        if len(self._buckets) < 3 * len(self._hashes) // 2:
+            self._buckets = np.zeros(1 << (3 * len(self._hashes) // 2).bit_length(), np.int64)
+            _fill(self._buckets, self._hashes[: self._size])
+
+
+@njit(cache=True, nogil=True)
+def _search(buckets, own_hashes, own_data, own_bounds, size, hashes, data, bounds, add, slots, first):  # type: ignore[no-untyped-def]
+    """Fill in `slots` from `first` on, until an array is full. Returns the keys done and the new size."""
+    mask, last = len(buckets) - 1, len(hashes) - 1
+    for i in range(first, len(hashes)):
+        # A lookup is three reads, of which each needs the one before.
+        prefetch(buckets, 8 * (hashes[min(i + 3 * AHEAD, last)] & mask))
+        prefetch(own_bounds, 8 * (buckets[hashes[min(i + 2 * AHEAD, last)] & mask] & LOW))
+        prefetch(own_data, own_bounds[max((buckets[hashes[min(i + AHEAD, last)] & mask] & LOW) - 1, 0)])
+        start, length, place, slot = bounds[i], bounds[i + 1] - bounds[i], hashes[i] & mask, -1
+        while buckets[place] and slot < 0:
+            held = (buckets[place] & LOW) - 1
+            if buckets[place] >> 32 == hashes[i] and own_bounds[held + 1] - own_bounds[held] == length:
+                slot = held if _same(data, start, own_data, own_bounds[held], length) else -1
+            place = (place + 1) & mask
+        if slot < 0 and add:
+            if size == len(own_hashes) or own_bounds[size] + length > len(own_data):
+                return i, size
+            _copy(data, start, own_data, own_bounds[size], length)
+            own_hashes[size], own_bounds[size + 1] = hashes[i], own_bounds[size] + length
+            buckets[place], slot, size = np.int64(hashes[i]) << 32 | size + 1, size, size + 1
+        slots[i] = slot
+    return len(hashes), size
+
+
+@njit(cache=True, nogil=True)
+def _fill(buckets: np.ndarray, hashes: np.ndarray) -> None:
+    mask = len(buckets) - 1
+    for slot, code in enumerate(hashes):
+        prefetch(buckets, 8 * (hashes[min(slot + 2 * AHEAD, len(hashes) - 1)] & mask))
+        place = code & mask
+        while buckets[place]:
+            place = (place + 1) & mask
+        buckets[place] = np.int64(code) << 32 | slot + 1
+
+
+@njit(cache=True, nogil=True)
+def _gather(data: np.ndarray, bounds: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.zeros(len(slots) + 1, np.int64)
+    for i, slot in enumerate(slots):
+        ends[i + 1] = ends[i] + bounds[slot + 1] - bounds[slot]
+    found = np.empty(ends[-1], np.uint8)
+    for i, slot in enumerate(slots):
+        prefetch(data, bounds[slots[min(i + AHEAD, len(slots) - 1)]])
+        _copy(data, bounds[slot], found, ends[i], ends[i + 1] - ends[i])
+    return found, ends
+
+
+@njit(cache=True, nogil=True)
+def _same(one: np.ndarray, start: int, other: np.ndarray, other_start: int, length: int) -> bool:
+    difference = 0
+    for place in range(length):  # unsigned places spare Numba a check for negative ones
+        difference |= one[np.uint64(start + place)] ^ other[np.uint64(other_start + place)]
+    return difference == 0
+
+
+@njit(cache=True, nogil=True)
+def _copy(source: np.ndarray, start: int, target: np.ndarray, target_start: int, length: int) -> None:
+    for place in range(length):
+        target[np.uint64(target_start + place)] = source[np.uint64(start + place)]
