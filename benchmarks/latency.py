@@ -12,6 +12,7 @@ from benchmarks.throughput import drain
 from benchmarks.workloads import Bench
 from linkstream.schemas.messages import encode_messages
 from linkstream.streams.clients import clock, reader
+from linkstream.streams.drivers import as_records
 from linkstream.streams.topics import find_topics
 from linkstream.streams.writer import Writer, by_key
 from tests.cluster import Cluster
@@ -29,7 +30,7 @@ async def produce(cluster: Cluster, events: pl.DataFrame, rate: float) -> None:
             await asyncio.sleep((events["ts"][last - 1] - clock()) / 1000)
             parcels = []
             for (relation,), part in events[first:last].partition_by("relation", as_dict=True).items():
-                topic, keys = inputs[relation], part["src"].cast(pl.Binary).to_list()
+                topic, keys = inputs[relation], part["src"]
                 parcels += by_key(topic.name, topic.partitions, keys, encode_messages(part, cluster.settings, relation))
             await writer.commit(parcels)
 
@@ -40,9 +41,10 @@ async def delays(cluster: Cluster, events: pl.DataFrame, rate: float) -> np.ndar
         consumer.assign(find_topics(cluster.settings).own["edge-probabilities"].all)
         producer = asyncio.create_task(produce(cluster, events, rate))
         while count < len(events):
-            for records in (await consumer.getmany(timeout_ms=100)).values():
+            for fetched in (await consumer.getmany(timeout_ms=100)).values():
+                records = as_records(fetched)["value"]
                 count += len(records)
-                sample = [msgspec.json.decode(record.value) for record in records[::SAMPLED]]
+                sample = list(map(msgspec.json.decode, records.gather_every(SAMPLED)))
                 assert not any(record["late"] for record in sample)
                 found += [clock() - record["ts"] for record in sample if record["ts"] > warm]
         await producer

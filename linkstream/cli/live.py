@@ -1,5 +1,6 @@
 """The commands that feed, run and watch the Kafka pipeline."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -21,8 +22,6 @@ def run(
     config: Config = None,
 ) -> None:
     """Start a worker. It creates missing topics and reads a new input from its start. Start more to scale."""
-    import os
-
     os.environ.setdefault("POLARS_MAX_THREADS", "1")  # workers scale as processes
     from linkstream.schemas.settings import load_settings
     from linkstream.streams import service

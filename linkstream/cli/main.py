@@ -21,6 +21,7 @@ from linkstream.cli import (
     simulate,
     train,
 )
+from linkstream.cli.allocators import keep_freed_memory
 from linkstream.schemas.errors import LinkstreamError
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ app.add_typer(feast.app, name="feast")
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         app()
     except (LinkstreamError, OSError) as error:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from linkstream.encoders.kernels import copy, kernel, prefetch_row
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.times import DAY
 
@@ -78,30 +79,30 @@ class Layout:
     def scan(self, rows: np.ndarray, slots: np.ndarray, sides: Sides, new_edge: np.ndarray, keep: np.ndarray) -> Scan:
         """Add each side to `rows[slot]`, in place. `keep` marks the sides whose rows are copied out."""
         shape = (self.measures, self.categories, self.spec.bin, self.spec.window)
-        return Scan(*_scan(rows, slots, *sides, new_edge, keep, np.array(self.spec.half_lives, np.float64), *shape))
+        before, after = np.empty((2, np.count_nonzero(keep), self.width))
+        scan = Scan(before, after, np.empty((len(slots), self.width)), np.zeros(len(slots), bool))
+        closes = _scan(rows, slots, *sides, new_edge, keep, np.array(self.spec.half_lives, np.float64), *shape, *scan)
+        return scan._replace(closed=scan.closed[:closes])
 
 
-@njit(cache=True, nogil=True)
-def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge, keep, half_lives, measures, categories, bin, window):  # type: ignore[no-untyped-def]  # fmt: skip  # noqa: E501
-    softs = rows.view(np.float32)
-    before, after = np.empty((2, keep.sum(), rows.shape[1]))
-    closed = np.empty((len(slots), rows.shape[1]))
-    fresh = np.zeros(len(slots), np.bool_)
-    kept = closes = 0
+@kernel
+def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge, keep, half_lives, measures, categories, bin, window, before, after, closed, fresh):  # type: ignore[no-untyped-def]  # fmt: skip  # noqa: E501
+    softs, kept, closes = rows.view(np.float32), 0, 0
     for i, slot in enumerate(slots):
+        prefetch_row(rows, slots, i)
         row, soft, side = rows[slot], softs[slot], incoming[i]
         if row[LAST] == 0 or at[i] - row[LAST] >= window:
             row[:] = 0
             fresh[i] = True
         if keep[i]:
-            _copy(row, before[kept])
+            copy(row, before[kept])
         if fresh[i]:
             row[FIRST], soft[BINS] = at[i], 1
         else:
             soft[PAUSE] = at[i] - row[LAST]
             gap = at[i] // bin - np.int64(row[LAST]) // bin
             if gap > 0:
-                _copy(row, closed[closes])
+                copy(row, closed[closes])
                 closes += 1
                 _close_bin(row, soft, gap * bin, half_lives, measures, categories)
                 soft[GAP], soft[STEP] = gap, closes
@@ -121,15 +122,9 @@ def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge,
         soft[sums + EVENTS + side] += 1
         soft[sums + SIZES + side] += size
         if keep[i]:
-            _copy(row, after[kept])
+            copy(row, after[kept])
             kept += 1
-    return before, after, closed[:closes], fresh
-
-
-@njit(cache=True, inline="always")
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for column in range(len(source)):  # several times as fast as a slice assignment
-        target[column] = source[column]
+    return closes
 
 
 @njit(cache=True, inline="always")
@@ -137,9 +132,10 @@ def _close_bin(row, soft, elapsed, half_lives, measures, categories):  # type: i
     decayed = OPEN + measures + categories
     for half_life in half_lives:
         factor = np.exp2(-elapsed / half_life)
+        sums, latest = soft[decayed : decayed + measures + 1], soft[OPEN : OPEN + measures]
         for m in range(measures):
-            soft[decayed + m] = (soft[decayed + m] + soft[OPEN + m]) * factor
-        soft[decayed + measures] = (soft[decayed + measures] + 1) * factor
+            sums[m] = (sums[m] + latest[m]) * factor
+        sums[measures] = (sums[measures] + 1) * factor
         decayed += measures + 1
     soft[OPEN : OPEN + measures + categories] = 0
     soft[BINS] += 1

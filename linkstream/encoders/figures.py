@@ -1,7 +1,6 @@
 """Rows of state as inputs to the networks: unbounded counts and amounts brought to a few units."""
 
 import numpy as np
-from numba import njit
 
 from linkstream.encoders.bins import (
     AMOUNT,
@@ -19,6 +18,7 @@ from linkstream.encoders.bins import (
     Layout,
     Sides,
 )
+from linkstream.encoders.kernels import copy, kernel
 from linkstream.schemas.times import DAY, HOUR, MINUTE
 
 SUMMARY = 15
@@ -29,7 +29,7 @@ SIZE_UNIT = 8  # sizes are logarithms already, so they are kept where arcsinh is
 
 def step_inputs(layout: Layout, rows: np.ndarray) -> np.ndarray:
     """What the GRU reads of each row's open bin: float32 `[rows, step_width]`."""
-    steps = _steps(rows, layout.decayed - OPEN, layout.spec.bin)
+    _steps(rows, layout.spec.bin, steps := np.empty((len(rows), step_width(layout)), np.float32))
     return np.arcsinh(steps, out=steps)
 
 
@@ -39,7 +39,8 @@ def step_width(layout: Layout) -> int:
 
 def figures(layout: Layout, rows: np.ndarray, now: np.ndarray) -> np.ndarray:
     """Each track summarised as of its `now`: float32 `[rows, figure_width]`."""
-    found = _figures(rows, now, np.array(layout.spec.half_lives, np.float64), layout.measures, layout.decayed)
+    found = np.zeros((len(rows), figure_width(layout)), np.float32)
+    _figures(rows, now, np.array(layout.spec.half_lives, np.float64), layout.measures, layout.decayed, found)
     return np.arcsinh(found, out=found)
 
 
@@ -56,27 +57,26 @@ def event_context(sides: Sides) -> np.ndarray:
         np.sin(week),
         np.cos(week),
         sides.amount < 0,
-        sides.amount % 1 == 0,
+        sides.amount == np.floor(sides.amount),
         sides.loop,
     ]
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
-@njit(cache=True, nogil=True)
-def _steps(rows: np.ndarray, sums: int, bin: int) -> np.ndarray:
-    soft, out = rows.view(np.float32), np.empty((len(rows), sums + 2), np.float32)
+@kernel
+def _steps(rows: np.ndarray, bin: int, out: np.ndarray) -> None:
+    soft, sums = rows.view(np.float32), out.shape[1] - 2
     for i in range(len(rows)):
-        for m in range(sums):
-            out[i, m] = soft[i, OPEN + m]
+        copy(soft[i, OPEN : OPEN + sums], out[i])
         out[i, sums] = soft[i, GAP]
         out[i, sums + 1] = (np.int64(rows[i, LAST]) // bin * bin // DAY + 3) % 7 >= 5  # a Saturday or a Sunday
-    return out
 
 
-@njit(cache=True, nogil=True)
-def _figures(rows: np.ndarray, now: np.ndarray, half_lives: np.ndarray, measures: int, decayed: int) -> np.ndarray:
+@kernel
+def _figures(
+    rows: np.ndarray, now: np.ndarray, half_lives: np.ndarray, measures: int, decayed: int, found: np.ndarray
+) -> None:
     softs = rows.view(np.float32)
-    found = np.zeros((len(rows), SUMMARY + len(half_lives) * (measures + 1)), np.float32)
     for i in range(len(rows)):
         row, soft, out = rows[i], softs[i], found[i]
         if row[LAST] == 0:
@@ -90,15 +90,14 @@ def _figures(rows: np.ndarray, now: np.ndarray, half_lives: np.ndarray, measures
         out[12] = (row[LAST] - row[FIRST]) / DAY / max(soft[BINS] - 1, 1)  # the usual gap
         out[13] = age / DAY / (out[12] + 1)  # how overdue the next event is
         out[14] = 10 * soft[BINS] / (tenure + 7)
-        place = SUMMARY
         for level, half_life in enumerate(half_lives):
-            factor = np.float32(10 * np.exp2(-age / half_life))  # 10 keeps sums below 1 apart after arcsinh
-            sums = decayed + level * (measures + 1)
+            # 10 keeps sums below 1 apart after arcsinh
+            factor = np.float32(10 * np.exp2(-age / half_life) if age else 10)
+            start, latest = level * (measures + 1), soft[OPEN:]
+            sums, faded = soft[decayed + start :], out[SUMMARY + start :]
             for m in range(measures):
-                out[place + m] = (soft[sums + m] + soft[OPEN + m]) * factor
-            out[place + measures] = (soft[sums + measures] + 1) * factor
-            for first in range(place, place + measures, NODE_MEASURES):
+                faded[m] = (sums[m] + latest[m]) * factor
+            faded[measures] = (sums[measures] + 1) * factor
+            for first in range(0, measures, NODE_MEASURES):
                 for side in range(2):  # a sum of sizes says little that the count does not, so give their mean
-                    out[first + SIZES + side] /= SIZE_UNIT * out[first + EVENTS + side] + np.float32(1e-20)
-            place += measures + 1
-    return found
+                    faded[first + SIZES + side] /= SIZE_UNIT * faded[first + EVENTS + side] + np.float32(1e-20)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from linkstream.encoders.bins import CATEGORY, STEP, Layout
 from linkstream.encoders.figures import figure_width, figures, step_inputs, step_width
+from linkstream.encoders.kernels import copy, kernel, take
 from linkstream.encoders.layers import Cell, Standardise
 
 CATEGORY_WIDTH = 4
@@ -61,8 +62,8 @@ class TrackEncoder(nn.Module):
         depth = _depths(previous)
         order = np.argsort(depth, kind="stable")
         for level, wave in enumerate(np.split(order, np.cumsum(np.bincount(depth))[:-1])):
-            hidden = states[previous[wave] if level else wave]
-            states[wave] = self.cell(torch.from_numpy(steps[wave]), torch.from_numpy(hidden)).numpy()
+            hidden = take(states, previous[wave] if level else wave)
+            states[wave] = self.cell(torch.from_numpy(take(steps, wave)), torch.from_numpy(hidden)).numpy()
         return states
 
     def settle(self, rows: np.ndarray, states: np.ndarray, slots: np.ndarray | None = None) -> None:
@@ -80,11 +81,10 @@ def _depths(previous: np.ndarray) -> np.ndarray:
     return depth
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _settle(soft: np.ndarray, slots: np.ndarray, states: np.ndarray, start: int) -> None:
     for slot in slots:
         step = np.int64(soft[slot, STEP]) - 1
         if step >= 0:
-            for column in range(states.shape[1]):
-                soft[slot, start + column] = states[step, column]
+            copy(states[step], soft[slot, start:])
             soft[slot, STEP] = 0

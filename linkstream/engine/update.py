@@ -16,7 +16,7 @@ from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
 from linkstream.state.tracks import Tracks
 
-CHUNK = 4096  # events: their rows and activations stay in the processor's cache
+CHUNK = 2048  # events: their rows and activations stay in the processor's cache
 
 
 class Updater:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 EVENTS_PER_CHUNK = 250_000
+LARGEST_ROOM = 2 << 30
 
 
 def check_relations(spec: Spec, rows: pl.DataFrame) -> None:
@@ -46,7 +47,7 @@ class Replay:
 
     def __init__(self, model: Model, events: pl.DataFrame, device: str = "cpu") -> None:
         self._has_attributes = check_events(model.spec, events)
-        self.model, self.tracks = model, Tracks(model.spec)
+        self.model, self.tracks = model, Tracks(model.spec, room=min(len(events) << 9, LARGEST_ROOM))
         self._updater, self._events, self._device = Updater(model, self.tracks), events, device
 
     def records(self, until: int | None = None, predict: bool = True) -> Iterator[pl.DataFrame]:

@@ -44,7 +44,8 @@ def column(items: Bytes) -> pl.Series:
 def packed(items: Bytes) -> Packed:
     array = column(items).to_arrow(compat_level=pl.CompatLevel.oldest())
     _, bounds, data = array.buffers()
-    return Packed(np.frombuffer(data, np.uint8), np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset))
+    octets = np.frombuffer(memoryview(data).toreadonly(), np.uint8)  # one type, so Numba compiles once
+    return Packed(octets, np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset))
 
 
 def unpacked(data: np.ndarray, bounds: np.ndarray) -> pl.Series:

@@ -2,10 +2,9 @@
 
 import numpy as np
 import polars as pl
-from numba import njit
 
-from linkstream.encoders.prefetch import AHEAD, prefetch
-from linkstream.schemas.columns import packed, unpacked
+from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch
+from linkstream.schemas.columns import Packed, packed, unpacked
 
 LOW = 0xFFFFFFFF
 
@@ -47,16 +46,22 @@ class Index:
             self._make_room(bounds[done + 1] - bounds[done])
 
     def keys(self, slots: np.ndarray) -> pl.Series:
-        return unpacked(*_gather(self._data, self._bounds, slots))
+        return unpacked(*self._packed(slots))
 
     def keep(self, slots: np.ndarray) -> None:
         """Forget all other keys, and number these by their place in `slots`."""
-        data, bounds = _gather(self._data, self._bounds, slots)
+        data, bounds = self._packed(slots)
         self._size = len(slots)
         self._data[: len(data)], self._bounds[: len(bounds)] = data, bounds
         self._hashes[: self._size] = self._hashes[slots]
         self._buckets[:] = 0
         _fill(self._buckets, self._hashes[: self._size])
+
+    def _packed(self, slots: np.ndarray) -> Packed:
+        starts, bounds = self._bounds[slots], np.zeros(len(slots) + 1, np.int64)
+        np.cumsum(self._bounds[1:][slots] - starts, out=bounds[1:])
+        _gather(self._data, starts, bounds, data := np.empty(bounds[-1], np.uint8))
+        return Packed(data, bounds)
 
     def _make_room(self, length: int) -> None:
         self._data = grown(self._data, max(self._bounds[self._size] + length, 4096))
@@ -67,7 +72,7 @@ class Index:
             _fill(self._buckets, self._hashes[: self._size])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _search(buckets, own_hashes, own_data, own_bounds, size, hashes, data, bounds, add, slots, first):  # type: ignore[no-untyped-def]
     """Fill in `slots` from `first` on, until an array is full. Returns the keys done and the new size."""
     mask, last = len(buckets) - 1, len(hashes) - 1
@@ -76,23 +81,23 @@ def _search(buckets, own_hashes, own_data, own_bounds, size, hashes, data, bound
         prefetch(buckets, 8 * (hashes[min(i + 3 * AHEAD, last)] & mask))
         prefetch(own_bounds, 8 * (buckets[hashes[min(i + 2 * AHEAD, last)] & mask] & LOW))
         prefetch(own_data, own_bounds[max((buckets[hashes[min(i + AHEAD, last)] & mask] & LOW) - 1, 0)])
-        start, length, place, slot = bounds[i], bounds[i + 1] - bounds[i], hashes[i] & mask, -1
+        key, place, slot = data[bounds[i] : bounds[i + 1]], hashes[i] & mask, -1
         while buckets[place] and slot < 0:
             held = (buckets[place] & LOW) - 1
-            if buckets[place] >> 32 == hashes[i] and own_bounds[held + 1] - own_bounds[held] == length:
-                slot = held if _same(data, start, own_data, own_bounds[held], length) else -1
+            if buckets[place] >> 32 == hashes[i] and _same(key, own_data[own_bounds[held] : own_bounds[held + 1]]):
+                slot = held
             place = (place + 1) & mask
         if slot < 0 and add:
-            if size == len(own_hashes) or own_bounds[size] + length > len(own_data):
+            if size == len(own_hashes) or own_bounds[size] + len(key) > len(own_data):
                 return i, size
-            _copy(data, start, own_data, own_bounds[size], length)
-            own_hashes[size], own_bounds[size + 1] = hashes[i], own_bounds[size] + length
+            copy(key, own_data[own_bounds[size] :])
+            own_hashes[size], own_bounds[size + 1] = hashes[i], own_bounds[size] + len(key)
             buckets[place], slot, size = np.int64(hashes[i]) << 32 | size + 1, size, size + 1
         slots[i] = slot
     return len(hashes), size
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(buckets: np.ndarray, hashes: np.ndarray) -> None:
     mask = len(buckets) - 1
     for slot, code in enumerate(hashes):
@@ -103,27 +108,16 @@ def _fill(buckets: np.ndarray, hashes: np.ndarray) -> None:
         buckets[place] = np.int64(code) << 32 | slot + 1
 
 
-@njit(cache=True, nogil=True)
-def _gather(data: np.ndarray, bounds: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ends = np.zeros(len(slots) + 1, np.int64)
-    for i, slot in enumerate(slots):
-        ends[i + 1] = ends[i] + bounds[slot + 1] - bounds[slot]
-    found = np.empty(ends[-1], np.uint8)
-    for i, slot in enumerate(slots):
-        prefetch(data, bounds[slots[min(i + AHEAD, len(slots) - 1)]])
-        _copy(data, bounds[slot], found, ends[i], ends[i + 1] - ends[i])
-    return found, ends
+@kernel
+def _gather(data: np.ndarray, starts: np.ndarray, bounds: np.ndarray, found: np.ndarray) -> None:
+    for i, start in enumerate(starts):
+        prefetch(data, starts[min(i + AHEAD, len(starts) - 1)])
+        copy(data[start : start + bounds[i + 1] - bounds[i]], found[bounds[i] :])
 
 
-@njit(cache=True, nogil=True)
-def _same(one: np.ndarray, start: int, other: np.ndarray, other_start: int, length: int) -> bool:
-    difference = 0
-    for place in range(length):  # unsigned places spare Numba a check for negative ones
-        difference |= one[np.uint64(start + place)] ^ other[np.uint64(other_start + place)]
+@kernel
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    difference = len(one) ^ len(other)
+    for place in range(min(len(one), len(other))):
+        difference |= one[place] ^ other[place]
     return difference == 0
-
-
-@njit(cache=True, nogil=True)
-def _copy(source: np.ndarray, start: int, target: np.ndarray, target_start: int, length: int) -> None:
-    for place in range(length):
-        target[np.uint64(target_start + place)] = source[np.uint64(start + place)]

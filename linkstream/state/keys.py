@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from linkstream.encoders.kernels import kernel
 from linkstream.schemas.columns import Bytes, packed
 
 SEPARATOR = b"\xff"
@@ -49,9 +50,12 @@ def partition_of(keys: Bytes, partitions: int) -> np.ndarray:
     return _murmur2(*packed(keys)) % partitions
 
 
-def fingerprints(keys: Bytes) -> np.ndarray:
-    """A non-negative 63-bit hash of each key."""
-    return _fnv1a(*packed(keys))
+def fingerprints(*parts: Bytes, after_each: bytes = b"") -> np.ndarray:
+    """A non-negative 63-bit hash of each key, which may come as columns of parts to be joined."""
+    hashes = np.full(len(parts[0]), 0xCBF29CE484222325, np.uint64)
+    for part in parts:
+        _fnv1a(*packed(part), np.frombuffer(after_each, np.uint8), hashes)
+    return ((hashes ^ hashes >> 32) >> 1).view(np.int64)
 
 
 @njit(cache=True, nogil=True)
@@ -88,12 +92,10 @@ def _murmur2(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@njit(cache=True, nogil=True)
-def _fnv1a(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(bounds) - 1, np.int64)
-    for i in range(len(hashes)):
-        value = np.uint64(0xCBF29CE484222325)
-        for place in range(bounds[i], bounds[i + 1]):
-            value = (value ^ np.uint64(data[place])) * np.uint64(0x100000001B3)
-        hashes[i] = (value ^ value >> np.uint64(32)) >> np.uint64(1)
-    return hashes
+@kernel
+def _fnv1a(data: np.ndarray, bounds: np.ndarray, ending: np.ndarray, hashes: np.ndarray) -> None:
+    for i, value in enumerate(hashes):
+        for text in (data[bounds[i] : bounds[i + 1]], ending):
+            for octet in text:
+                value = (value ^ np.uint64(octet)) * np.uint64(0x100000001B3)
+        hashes[i] = value

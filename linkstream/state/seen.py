@@ -5,13 +5,9 @@ are stored as packed runs of (ts, hash) under their last and first time, which s
 application. A late event is stored under a key of its own.
 """
 
-from functools import reduce
-from operator import add
-
 import numpy as np
 import polars as pl
 
-from linkstream.schemas.columns import column
 from linkstream.schemas.events import IDENTITY
 from linkstream.state.keys import SEPARATOR, fingerprints
 from linkstream.state.store import Store
@@ -23,8 +19,8 @@ Pairs = list[tuple[bytes, bytes | None]]
 
 def identities(events: pl.DataFrame) -> np.ndarray:
     """The `ts` and a hash of the rest of the identity, big-endian int64 `[events, 2]`, of events that have an id."""
-    joined = reduce(add, (part for name in IDENTITY[1:] for part in (column(events[name]), column([SEPARATOR]))))
-    return np.stack([events["ts"].to_numpy(), fingerprints(joined)], axis=1, dtype=">i8")
+    hashes = fingerprints(*(events[name] for name in IDENTITY[1:]), after_each=SEPARATOR)
+    return np.stack([events["ts"].to_numpy(), hashes], axis=1, dtype=">i8")
 
 
 class Seen:

@@ -33,7 +33,7 @@ class DamagedStoreError(Exception):
 
 @cache
 def _block_cache() -> Cache:
-    return Cache(128 * MIB)
+    return Cache(64 * MIB)
 
 
 def _options() -> Options:
@@ -46,7 +46,9 @@ def _options() -> Options:
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())
-    options.set_compression_per_level([DBCompressionType.none()] + 6 * [DBCompressionType.lz4()])
+    options.set_compression_type(
+        DBCompressionType.none()
+    )  # rows are mostly floats, and a read would take twice as long
     options.set_keep_log_file_num(2)
     return options
 

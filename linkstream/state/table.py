@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.bins import LAST
+from linkstream.encoders.kernels import copy, kernel, prefetch_row
 from linkstream.schemas.columns import Bytes, Entries, column, packed, unpacked
 from linkstream.state.index import Index, grown
 
@@ -33,7 +34,7 @@ class Table:
 
     def keys(self, slots: np.ndarray | None = None) -> pl.Series:
         """Those of `slots`, or all."""
-        return self._index.keys(np.arange(len(self)) if slots is None else slots.astype(np.int64, copy=False))
+        return self._index.keys(np.arange(len(self)) if slots is None else slots)
 
     def locate(self, keys: Bytes) -> np.ndarray:
         """The slot of each key. One that is neither here nor in the store gets a blank row."""
@@ -44,8 +45,8 @@ class Table:
             self.rows, self._changed = grown(self.rows, end), grown(self._changed, end)
             if self._fetch:
                 self.used_in, self.unsaved_since = grown(self.used_in, end), grown(self.unsaved_since, end)
-                values = self._fetch(self.keys(np.arange(start, end)))
-                self._set(np.arange(start, end), values)
+                added = np.arange(start, end)
+                _unpack(*packed(self._fetch(self.keys(added))), added, self.rows)
         return slots
 
     def peek(self, keys: Bytes) -> np.ndarray:
@@ -60,8 +61,8 @@ class Table:
 
     def assign(self, keys: Bytes, values: Bytes) -> None:
         """Overwrite rows with stored values, where null is a blank row. A key's last value wins."""
-        slots, values = self.locate(keys), column(values)
-        self._set(slots, values.fill_null(bytes(self.row_bytes)) if values.has_nulls() else values)
+        slots = self.locate(keys)
+        _unpack(*packed(values), slots, self.rows)
         self.touch(slots)
 
     def take_changed(self) -> np.ndarray:
@@ -71,10 +72,10 @@ class Table:
         return slots
 
     def entries(self, slots: np.ndarray) -> Entries:
-        """The rows as they are stored. A blank one is a deletion."""
-        rows = self.rows.take(slots, axis=0)
-        values = unpacked(rows, np.arange(len(rows) + 1) * self.row_bytes)
-        is_blank = rows[:, LAST] == 0
+        """The rows as stored: without their closing zeros, which are half of a new one. A blank one is null."""
+        data, bounds = np.empty(len(slots) * self.row_bytes, np.uint8), np.zeros(len(slots) + 1, np.int64)
+        _pack(self.rows, slots, data, bounds)
+        values, is_blank = unpacked(data, bounds), np.diff(bounds) == 0
         return Entries(self.keys(slots), values.set(pl.Series(is_blank), None) if is_blank.any() else values)
 
     def retain(self, keep: np.ndarray) -> None:
@@ -87,9 +88,23 @@ class Table:
         order[free] = moved
         self._index.keep(order)
 
-    def _set(self, slots: np.ndarray, values: pl.Series) -> None:
-        """Null leaves a row as it is."""
-        if values.null_count() < len(values):
-            data, bounds = packed(values.drop_nulls())
-            rows = data[bounds[0] : bounds[-1]].view(np.float64).reshape(-1, self.rows.shape[1])
-            self.rows[slots[values.is_not_null().to_numpy()]] = rows
+
+@kernel
+def _pack(rows: np.ndarray, slots: np.ndarray, data: np.ndarray, bounds: np.ndarray) -> None:
+    words, packing = rows.view(np.int64), data.view(np.int64)
+    for i, slot in enumerate(slots):
+        prefetch_row(rows, slots, i)
+        length = words.shape[1] if words[slot, LAST] else 0
+        while length and not words[slot, length - 1]:
+            length -= 1
+        copy(words[slot, :length], packing[bounds[i] // 8 :])
+        bounds[i + 1] = bounds[i] + 8 * length
+
+
+@kernel
+def _unpack(data: np.ndarray, bounds: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> None:
+    octets = rows.view(np.uint8)
+    for i, slot in enumerate(slots):
+        prefetch_row(rows, slots, i)
+        rows[slot] = 0
+        copy(data[bounds[i] : bounds[i + 1]][: octets.shape[1]], octets[slot])

@@ -15,7 +15,7 @@ SEARCHED_AT_ONCE = 100_000  # stored keys
 
 
 class Tracks:
-    """With a `store`, the tables are a cache of it, and each sets aside `room` bytes of address space."""
+    """With a `store`, the tables are a cache of it. Each sets aside `room` bytes of address space."""
 
     def __init__(self, spec: Spec, store: Store | None = None, room: int = 0) -> None:
         self.spec, self.forgot_at, self._store = spec, 0, store

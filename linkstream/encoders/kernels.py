@@ -1,0 +1,57 @@
+"""What the Numba loops over rows share. Rows lie at random in arrays of gigabytes."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+AHEAD = 8  # turns of a loop
+LINE = 64  # bytes
+# For loops that allocate nothing. Counting references to each row's view would cost more than their arithmetic.
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)` starts loading the byte at `offset`. An offset past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, word = cgutils.pointer_add(builder, start, arguments[1], cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, word(0), word(3), word(1)])  # to read, into every cache level, as data
+
+    return types.void(array, types.intp), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
+
+
+@njit(inline="always")
+def prefetch_row(rows: np.ndarray, slots: np.ndarray, turn: int) -> None:
+    """For a loop that is about to read `rows[slots[turn]]`."""
+    start = slots[min(turn + AHEAD, len(slots) - 1)] * rows.strides[0]
+    for offset in range(start, start + rows.strides[0] + LINE, LINE):
+        prefetch(rows, offset)
+
+
+@njit(inline="always")
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    for place in range(len(source)):  # several times as fast as a slice assignment
+        target[place] = source[place]
+
+
+def take(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """`rows[slots]`, of a contiguous matrix."""
+    _take(rows, slots.astype(np.int64, copy=False), taken := np.empty((len(slots), rows.shape[1]), rows.dtype))
+    return taken
+
+
+@kernel
+def _take(rows: np.ndarray, slots: np.ndarray, taken: np.ndarray) -> None:
+    for i, slot in enumerate(slots):
+        prefetch_row(rows, slots, i)
+        copy(rows[slot], taken[i])
