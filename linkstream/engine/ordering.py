@@ -7,18 +7,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from linkstream.engine.held import HELD, NO_EVENTS, Held
 from linkstream.engine.schedule import Schedule
-from linkstream.schemas.events import EVENT, FORGET, IDENTITY, ORDER
+from linkstream.schemas.columns import pick
+from linkstream.schemas.events import IDENTITY, ORDER
 from linkstream.schemas.forgets import FORGET_LEAD
 
-# `read` is the clock when route read the event. `position` is its shuffle offset, which orders identical events.
-HELD = pl.Schema(
-    EVENT
-    | {"raw": pl.Binary, "receives": pl.Boolean, "partition": pl.Int32, "offset": pl.Int64}
-    | {"read": pl.Int64, "position": pl.Int64}
-)
-NO_EVENTS = HELD.to_frame()
 PLACE = [*ORDER, "position"]
+_PLACE_ORDER = pl.arg_sort_by(PLACE)
 LARGEST_RELEASE = 100_000  # events, which bounds a transaction even when a whole day has one `ts`
 NEVER = np.iinfo(np.int64).max
 
@@ -73,21 +69,16 @@ class Ordering:
         """Topics other than `topic_ids` are inputs no longer, and must not be waited for."""
         self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
         cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
-        self._held = [NO_EVENTS]
-
-    def __len__(self) -> int:
-        return sum(map(len, self._held))
+        self.held = Held()
 
     @property
-    def oldest_position(self) -> int | None:
-        return min((int(frame["position"].to_numpy().min()) for frame in self._held if len(frame)), default=None)
-
-    def add(self, events: pl.DataFrame) -> None:
-        self._held.append(events)
+    def drained(self) -> int:
+        """A clock time up to which every input has been routed."""
+        return min((each.drained for each in self.cursor.inputs.values()), default=0)
 
     def add_again(self, events: pl.DataFrame) -> None:
         """Take back, after a restart, those of the events that the cursor has not passed."""
-        self._held.append(events.filter(~self._has_passed()))
+        self.held.add(events.filter(~self._has_passed()))
 
     def hear(self, report: Report) -> None:
         inputs = self.cursor.inputs
@@ -102,35 +93,37 @@ class Ordering:
     def release(self, complete_until: int = 0) -> Release | None:
         """Move on as far as the reports allow, or to a time up to which no event is missing."""
         cursor, since = self.cursor, self.cursor.time
-        held = pl.concat(self._held, rechunk=True) if len(self._held) > 1 else self._held[0]
-        self._held = [held]
         boundaries, read = np.array(list(cursor.boundaries.items()), np.int64).reshape(-1, 2).T
-        ts = held["ts"].to_numpy()
+        ts, held_read, is_forget = self.held.times()
         # A forget does not take a shard far beyond the events: it may come from a deployment that is further on.
         newest = max((each.newest for each in cursor.inputs.values()), default=0)
-        waits = (ts > newest + FORGET_LEAD) & (held["relation"] == FORGET).to_numpy()
-        ripe = self._is_ripe(ts, held["read"].to_numpy()) & ~waits | (ts <= complete_until)
+        waits = (ts > newest + FORGET_LEAD) & (is_forget > 0)
+        ripe = self._is_ripe(ts, held_read) & ~waits | (ts <= complete_until)
         until = int(
             max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=complete_until))
         )
-        passed = held.select(self._has_passed()).to_series().to_numpy() if (ts <= since).any() else ts <= since
+        events, rows = self.held.around(ts <= until)
+        if (passed := ts <= since).any():
+            passed[passed] = pick(events, rows[passed]).select(self._has_passed()).to_series().to_numpy()
         if until == since and not (passed | ripe).any():
             return None
-        reached = held.with_columns(ripe=ripe | (ts < until)).filter(~passed & (ts <= until)).sort(PLACE)
-        count = int(np.flatnonzero(reached["ripe"].to_numpy()).max(initial=-1)) + 1
-        beyond = held.filter(ts > until)
-        if count > LARGEST_RELEASE:
-            runs = reached.select(pl.struct(PLACE).rle_id()).to_series()  # equal events can only go together
-            count = runs.search_sorted(runs[LARGEST_RELEASE - 1], "right")
-            until = reached["ts"][count - 1]
-        due, self._held = reached.drop("ripe")[:count], [reached.drop("ripe")[count:], beyond]
+        reached = _in_place_order(events, rows, ~passed & (ts <= until))
+        count = int(np.flatnonzero((ripe | (ts < until))[reached]).max(initial=-1)) + 1
+        if count > LARGEST_RELEASE:  # equal events can only go together
+            runs = pick(events, rows[reached[LARGEST_RELEASE - 1 : count]]).select(pl.struct(PLACE).rle_id())
+            count = LARGEST_RELEASE - 1 + runs.to_series().search_sorted(0, "right")
+            until = int(ts[reached[count - 1]])
+        late = pick(events, rows[_in_place_order(events, rows, passed)]) if passed.any() else NO_EVENTS
+        due, stays = pick(events, rows[reached[:count]]), ~passed
+        stays[reached[:count]] = False
+        self.held.keep(stays)
         if len(due) and due["ts"][-1] == until:
-            cursor.last = list(due.select(PLACE).row(-1))
+            cursor.last = [due[name][-1] for name in PLACE]
         elif until > since:
             cursor.last = None
         cursor.time = until
         cursor.boundaries = {boundary: read for boundary, read in cursor.boundaries.items() if boundary > until}
-        return Release(held.filter(passed).sort(PLACE) if passed.any() else held.clear(), due, since, until)
+        return Release(late, due, since, until)
 
     def _is_ripe(self, ts: np.ndarray, read: np.ndarray) -> np.ndarray:
         if not self.cursor.inputs:
@@ -154,3 +147,9 @@ class Ordering:
         if last["id"] is None:
             return passed
         return passed | pl.all_horizontal(pl.col(name).eq_missing(last[name]) for name in IDENTITY)
+
+
+def _in_place_order(events: pl.DataFrame, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The numbers of the `wanted` held events, which are at `rows` of `events`."""
+    order = pick(pl.DataFrame([events[name] for name in PLACE]), rows[wanted]).select(_PLACE_ORDER).to_series()
+    return np.flatnonzero(wanted)[order.to_numpy()]

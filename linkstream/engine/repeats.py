@@ -12,17 +12,18 @@ import polars as pl
 from numba import njit
 
 from linkstream.encoders.spec import Spec
+from linkstream.engine.sides import relation_codes
+from linkstream.schemas.columns import is_given
+from linkstream.state.keys import fingerprints
 from linkstream.state.store import Store
 
 SLOTS = 2048  # per horizon
 PAGE = 16  # slots that are stored under one key
 PAGES = SLOTS // PAGE + 1
-PAGE_KEYS = [b"\x00repeats" + bytes([page]) for page in range(PAGES)]
+PAGE_KEYS = [b"\x00sample" + bytes([page]) for page in range(PAGES)]
 SAMPLE = np.dtype([("pair", "u8"), ("ts", "i8"), ("events", "i8"), ("probability", "f4"), ("met", "i4")])
 FILTER = 1 << 18
 SAMPLES, EVENTS, PREDICTED, REALISED = range(4)  # what is summed over samples whose horizon has passed
-# Polars promises no stable hash. Pages written under another one are dropped, as their pairs would never match.
-HASH_MARK = pl.Series(["a pair of nodes", "7"]).hash().to_numpy().tobytes()
 
 
 class Applied(NamedTuple):
@@ -40,16 +41,14 @@ class Applied(NamedTuple):
     @classmethod
     def of(cls, spec: Spec, events: pl.DataFrame, records: pl.DataFrame) -> "Applied":
         """A forget has the relation -1, and is not `sent`."""
-        relation, names = np.full(len(events), -1), events["relation"]
-        for code, name in enumerate(spec.relations):
-            relation += (names == name).to_numpy() * (code + 1)
+        relation = relation_codes(spec, events)
         return cls(
             events["ts"].to_numpy(),
             relation,
-            events["src"].hash().to_numpy(),
-            events["dst"].hash().to_numpy(),
+            fingerprints(events["src"]).view(np.uint64),
+            fingerprints(events["dst"]).view(np.uint64),
             events["amount"].to_numpy(),
-            events["raw"].is_not_null().to_numpy() & (relation >= 0),
+            is_given(events["raw"]) & (relation >= 0),
             records["probability"].to_numpy(),
             records["late"].to_numpy(),
         )
@@ -64,8 +63,8 @@ class Repeats:
         self._ring = np.zeros((PAGES * PAGE, len(spec.relations)), SAMPLE)
         self._pages = self._ring.reshape(PAGES, -1)
         for page, value in zip(self._pages, store.get(PAGE_KEYS), strict=True):
-            if value and value.startswith(HASH_MARK):
-                page[:] = np.frombuffer(value, SAMPLE, offset=len(HASH_MARK))
+            if value:
+                page[:] = np.frombuffer(value, SAMPLE)
         waiting = self._ring["pair"][(self._ring["events"] > 0) & (self._ring["met"] == 0)]
         self._filter = np.bincount((waiting % FILTER).astype(np.int64), minlength=FILTER).astype(np.uint8)
 
@@ -73,7 +72,7 @@ class Repeats:
         """The sums `[relations, 4]` that fell due by the time `until`, and the entries to store."""
         sums, changed = np.zeros((len(self._two_way), 4)), np.zeros(PAGES, bool)
         _observe(applied, self._two_way, self._horizon, until, self._ring, self._filter, changed, sums)
-        return sums, [(PAGE_KEYS[page], HASH_MARK + self._pages[page].tobytes()) for page in np.flatnonzero(changed)]
+        return sums, [(PAGE_KEYS[page], self._pages[page].tobytes()) for page in np.flatnonzero(changed)]
 
 
 @njit(cache=True, nogil=True)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from linkstream.schemas.columns import column, pick
 from linkstream.schemas.events import EVENT, FORGET
 from linkstream.state.keys import partition_of
 
 
 def by_shard(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Each shard's share of `events`, which need the EVENT columns and `raw`.
+    """Each shard's share of `events`, which start with the EVENT columns and `raw`.
 
     `raw` is kept only in the sender's shard, and `receives` marks the receiver's. A forget goes to every shard.
     """
@@ -23,12 +24,9 @@ def by_shard(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, pl.DataFr
         shard = np.r_[shard[ordinary], np.tile(np.arange(shards), len(forgets))]
     order = np.argsort(shard * len(events) + row)
     row, shard = row[order], shard[order]
-    spread = events[row].select(
-        *EVENT,
-        pl.when(pl.Series(shard == src[row])).then("raw").alias("raw"),
-        pl.Series("receives", shard == dst[row]),
-        pl.exclude(*EVENT, "raw"),
-    )
+    spread = pick(events, row)
+    raw = spread["raw"].zip_with(pl.Series(shard == src[row]), column([None]).new_from_index(0, len(row)))
+    spread.replace_column(len(EVENT), raw).insert_column(len(EVENT) + 1, pl.Series("receives", shard == dst[row]))
     bounds = np.searchsorted(shard, np.arange(shards + 1))
     for index in np.flatnonzero(np.diff(bounds)).tolist():
         yield index, spread[bounds[index] : bounds[index + 1]]

@@ -10,11 +10,13 @@ import polars as pl
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
-from linkstream.engine.ordering import NO_EVENTS, Release
+from linkstream.engine.held import NO_EVENTS
+from linkstream.engine.ordering import Release
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.update import Updater
-from linkstream.schemas.columns import Entries, column
+from linkstream.schemas.columns import Entries, column, is_given, pick, places
 from linkstream.schemas.events import CONTROL, is_resent
+from linkstream.schemas.records import NO_RECORDS
 from linkstream.state.cache import Cache
 from linkstream.state.keys import FIRST_ROW, is_edge
 from linkstream.state.seen import Seen, identities
@@ -47,8 +49,8 @@ class Totals(msgspec.Struct):
 class Step:
     """To commit together."""
 
-    records: list[pl.DataFrame] = field(default_factory=list)
-    applied: list[pl.DataFrame] = field(default_factory=list)  # the events behind `records`, at either end
+    records: pl.DataFrame = field(default_factory=NO_RECORDS.clone)
+    applied: pl.DataFrame = field(default_factory=NO_EVENTS.clone)  # the events behind `records`, at either end
     changes: list[Entries] = field(default_factory=list)  # for the changelog
     uncached: list[Entries] = field(default_factory=list)  # those of them that the cache will not save
     too_late: pl.DataFrame = field(default_factory=NO_EVENTS.clone)  # at either end
@@ -75,12 +77,12 @@ class Shard:
         step.add(self._seen.expire(release.since - self._dedupe_window))
         if len(release.late):
             self._apply_late(step, release.late, release.since)
-        due = self._without(release.due, release.due.select(is_resent()).to_series())
-        recent = (pl.col("ts") >= release.until - self._dedupe_window) & pl.col("id").is_not_null()
-        step.add(Seen.on_time(identities(due.filter(recent))))
+        due = self._without(release.due, is_resent(release.due))
+        recent = due[int(np.searchsorted(due["ts"].to_numpy(), release.until - self._dedupe_window)) :]
+        step.add(Seen.on_time(identities(pick(recent, is_given(recent["id"])))))
         time = release.since
         for boundary in self._schedule.barriers(release.since, release.until):
-            count = due["ts"].search_sorted(boundary, "left")
+            count = int(np.searchsorted(due["ts"].to_numpy(), boundary))
             self._apply(step, due[:count])
             step.changes += self.cache.take_changes()
             barrier = Barrier(due["ts"][count - 1] if count else time, boundary, self.totals.forgot_at)
@@ -93,29 +95,29 @@ class Shard:
     def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
         too_late = (pl.col("ts") < time - self._dedupe_window) & ~pl.col("relation").is_in(CONTROL)
         step.too_late, late = late.filter(too_late), late.filter(~too_late)
-        resent, named = late.select(is_resent()).to_series().to_numpy(writable=True), late["id"].is_not_null()
+        resent, named = is_resent(late), is_given(late["id"])
         if named.any():
-            asked = identities(late.filter(named))
-            resent[named.to_numpy()] |= self._seen.contains(asked)
-            step.add(Seen.late(asked[~resent[named.to_numpy()]]))
-        step.late = self._without(late, pl.Series(resent))
+            asked = identities(pick(late, named))
+            resent[named] |= self._seen.contains(asked)
+            step.add(Seen.late(asked[~resent[named]]))
+        step.late = self._without(late, resent)
         self.totals.late += self._apply(step, step.late, time)
 
-    def _without(self, events: pl.DataFrame, resent: pl.Series) -> pl.DataFrame:
-        self.totals.duplicates += events["raw"].filter(resent).count()
-        return events.filter(~resent)
+    def _without(self, events: pl.DataFrame, resent: np.ndarray) -> pl.DataFrame:
+        self.totals.duplicates += events["raw"][places(resent)].count()
+        return pick(events, ~resent)
 
     def _apply(self, step: Step, events: pl.DataFrame, late_at: int | None = None) -> int:
         if events.is_empty():
             return 0
-        owned = np.stack([events["raw"].is_not_null().to_numpy(), events["receives"].to_numpy()], axis=1)
-        step.applied.append(events)
-        step.records.append(self._updater.apply(events, owned, late_at))
-        self.totals.events += len(step.records[-1])
+        owned = np.stack([is_given(events["raw"]), events["receives"].to_numpy()], axis=1)
+        records = self._updater.apply(events, owned, late_at)
+        step.applied, step.records = step.applied.vstack(events), step.records.vstack(records)
+        self.totals.events += len(records)
         if (forgot_at := self.tracks.forgot_at) > self.totals.forgot_at:
             soon = forgot_at + self.tracks.spec.window // SWEEPS_PER_WINDOW  # to delete the blank row that is left
             self.totals.forgot_at, self.totals.next_sweep = forgot_at, min(self.totals.next_sweep or soon, soon)
-        return len(step.records[-1])
+        return len(records)
 
     def _sweep(self, step: Step, release: Release, tombstoned_until: int | None) -> None:
         """Delete some expired rows. They already read as absent, so when this happens changes no result."""

@@ -1,5 +1,6 @@
 """Turns a frame of events into the arrays and keys that the tracks at their ends take."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from linkstream.encoders.bins import Sides
 from linkstream.encoders.spec import Spec
+from linkstream.schemas.columns import codes, column, places
 from linkstream.state.keys import edge_prefixes, node_key
 
 
@@ -22,19 +24,25 @@ def end_key(spec: Spec, end: str) -> pl.Expr:
     return node_key(pl.col("relation").replace_strict(types, return_dtype=pl.String), pl.col(end)).alias(end)
 
 
-def relation_code(spec: Spec) -> pl.Expr:
-    return pl.col("relation").cast(pl.Enum(list(spec.relations))).to_physical().cast(pl.Int64)
+def relation_codes(spec: Spec, events: pl.DataFrame) -> np.ndarray:
+    """A control event gets -1."""
+    return codes(events["relation"], _enum(*spec.relations))
 
 
 def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndarray) -> KeyedSides:
     """The sides marked in `owned`, bool `[events, 2]`: each event's sender, then its receiver."""
-    category = pl.col("category").cast(pl.Enum(spec.categories), strict=False).to_physical().cast(pl.Int64) + 1
-    columns = events.select(end_key(spec, "src"), end_key(spec, "dst"), relation_code(spec), category.fill_null(0))
     event, incoming = np.divmod(np.flatnonzero(owned), 2)
-    relation = columns["relation"].to_numpy()[event]
-    ends = pl.concat([columns["src"], columns["dst"]], rechunk=True)
-    near, far = ends.gather(event + incoming * len(events)), ends.gather(event + (1 - incoming) * len(events))
-    edges = near + pl.Series(edge_prefixes(len(spec.relations))).gather(relation) + far
+    relation, category = relation_codes(spec, events)[event], codes(events["category"], _enum(*spec.categories)) + 1
+    types = column([f"{kind}:".encode() for ends in spec.relations.values() for kind in ends])
+    ids = column(events["src"]).append(column(events["dst"])).rechunk()
+    near, far = (
+        types[places(2 * relation + end)] + ids[places(event + end * len(events))] for end in (incoming, 1 - incoming)
+    )
+    edges = near + (column(edge_prefixes(len(spec.relations)))[places(relation)] + far)
     amount, loop = events["amount"].to_numpy()[event], (near == far).to_numpy()
-    sides = Sides(at[event], incoming, relation, columns["category"].to_numpy()[event], amount, loop)
-    return KeyedSides(sides, near, edges)
+    return KeyedSides(Sides(at[event], incoming, relation, category[event], amount, loop), near, edges)
+
+
+@cache
+def _enum(*names: str) -> pl.Enum:
+    return pl.Enum(names)

@@ -10,8 +10,9 @@ from linkstream.encoders.model import Model
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import set_attributes
 from linkstream.engine.sides import split_sides
+from linkstream.schemas.columns import constant, places
 from linkstream.schemas.events import ATTRIBUTES, FORGET
-from linkstream.schemas.records import EDGE_RECORD
+from linkstream.schemas.records import NO_RECORDS
 from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
 from linkstream.state.tracks import Tracks
@@ -35,13 +36,15 @@ class Updater:
         at = events["ts"].to_numpy() if late_at is None else np.full(len(events), late_at)
         forgets = (events["relation"] == FORGET).to_numpy()
         cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1
-        records = [EDGE_RECORD.to_frame()]
+        records = NO_RECORDS
         for start, end in pairwise([0, *cuts.tolist(), len(events)] if len(events) else []):
             if forgets[start]:
                 self._tracks.forget(events["src"][start:end].cast(pl.Binary), int(at[start]))
             else:
-                records.append(self._apply(events[start:end], owned[start:end], at[start:end], late_at, predict))
-        return pl.concat(records)
+                records = records.vstack(
+                    self._apply(events[start:end], owned[start:end], at[start:end], late_at, predict)
+                )
+        return records
 
     def _apply(
         self, events: pl.DataFrame, owned: np.ndarray, at: np.ndarray, late_at: int | None, predict: bool
@@ -54,20 +57,20 @@ class Updater:
         parts = [slice(start, start + 2 * CHUNK) for start in range(0, len(edges), 2 * CHUNK)]
         results = [self._step(Sides(*(a[part] for a in sides)), edges[part], nodes[part], predict) for part in parts]
         if not (predict and results):
-            return EDGE_RECORD.to_frame()
+            return NO_RECORDS
         probability, prior, count, amount_sum, seconds = np.concatenate(results, axis=1)
-        return (
-            events.select("id", "ts", "relation", "src", "dst")
-            .filter(owned[:, 0])
-            .with_columns(
-                probability=pl.Series(probability.astype(np.float32)),
-                prior=pl.Series(prior.astype(np.float32), nan_to_null=True),
-                count=pl.Series(count.astype(np.int64)),
-                amount_sum=pl.Series(amount_sum),
-                seconds_since_last=pl.Series(seconds, nan_to_null=True),
-                late=pl.lit(late_at is not None),
-                model=pl.lit(self._model.fingerprint),
-            )
+        sent = places(owned[:, 0])
+        return pl.DataFrame(
+            [
+                *(events[name][sent] for name in ("id", "ts", "relation", "src", "dst")),
+                pl.Series("probability", probability.astype(np.float32)),
+                pl.Series("prior", prior.astype(np.float32), nan_to_null=True),
+                pl.Series("count", count.astype(np.int64)),
+                pl.Series("amount_sum", amount_sum),
+                pl.Series("seconds_since_last", seconds, nan_to_null=True),
+                constant("late", late_at is not None, len(sent)),
+                constant("model", self._model.fingerprint, len(sent)),
+            ]
         )
 
     def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, predict: bool) -> np.ndarray:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from linkstream.encoders.model import Model
-from linkstream.engine.sides import end_key, relation_code
+from linkstream.engine.sides import end_key, relation_codes
 from linkstream.offline.replay import Replay, check_relations
 from linkstream.schemas.errors import LinkstreamError
 
@@ -21,9 +21,9 @@ def score(model: Model, events: pl.DataFrame, pairs: pl.DataFrame, at: int, devi
             raise LinkstreamError(f"row {is_blank.arg_true()[0] + 1} of the pairs has no {column}")
     check_relations(model.spec, pairs)
     replay = Replay(model, events, device)
-    keys = pairs.select(end_key(model.spec, "src"), end_key(model.spec, "dst"), relation_code(model.spec))
-    src, dst = (replay.tracks.nodes.locate(keys[end].to_list()) for end in ("src", "dst"))
-    refresh, relation = replay.as_of(at), keys["relation"].to_numpy(writable=True)
+    keys = pairs.select(end_key(model.spec, "src"), end_key(model.spec, "dst"))
+    src, dst = (replay.tracks.nodes.locate(keys[end]) for end in ("src", "dst"))
+    refresh, relation = replay.as_of(at), relation_codes(model.spec, pairs)
     return pairs.with_columns(
         probability=pl.Series(refresh.inference.probability(src, relation, dst)),
         known=pl.Series(refresh.snapshot.is_known(src, relation, dst)),

@@ -1,6 +1,11 @@
-"""Keys and values as Polars columns of bytes, which become Python objects only where a library needs them."""
+"""Polars columns on the path of every batch. Keys and values become Python objects only where a library needs them.
+
+Most Polars methods plan a query and hand it to another thread, which costs more than a small batch's work. Those used
+here do not.
+"""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +41,10 @@ class Entries(NamedTuple):
             values.append(part.values)
         return cls(keys, values)
 
+    def sorted(self) -> "Entries":
+        """By key, and otherwise in order. RocksDB takes them twice as fast."""
+        return Entries(*pl.DataFrame({"key": self.keys, "value": self.values}).sort("key", maintain_order=True))
+
 
 def column(items: Bytes) -> pl.Series:
     return items.cast(pl.Binary) if isinstance(items, pl.Series) else pl.Series(items, dtype=pl.Binary)
@@ -56,3 +65,34 @@ def unpacked(data: np.ndarray, bounds: np.ndarray) -> pl.Series:
 
 def in_lists(items: pl.Series) -> Iterable[list]:
     return (items.slice(start, AT_ONCE).to_list() for start in range(0, len(items), AT_ONCE))
+
+
+def places(rows: np.ndarray) -> pl.Series:
+    """Row numbers or a mask, as an index for a column."""
+    return pl.Series((np.flatnonzero(rows) if rows.dtype == bool else rows).astype(np.uint32))
+
+
+def pick(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """The rows with these numbers, or those marked in a mask."""
+    if rows.dtype == bool and rows.all():
+        return frame
+    index = places(rows)
+    return pl.DataFrame([each[index] for each in frame])
+
+
+def constant(name: str, value: object, length: int) -> pl.Series:
+    return pl.Series(name, [value]).new_from_index(0, length)
+
+
+def is_given(items: pl.Series) -> np.ndarray:
+    return items.to_arrow(compat_level=pl.CompatLevel.newest()).is_valid().to_numpy(zero_copy_only=False)
+
+
+def codes(names: pl.Series, known: pl.Enum) -> np.ndarray:
+    """Each name's place among the `known`, or -1: int64."""
+    return np.nan_to_num(names.cast(known, strict=False).to_physical().to_numpy(), nan=-1).astype(np.int64)
+
+
+def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """At least one frame, with the same columns, as one whose columns are contiguous."""
+    return pl.DataFrame([each.rechunk() for each in reduce(pl.DataFrame.vstack, frames)])

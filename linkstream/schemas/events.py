@@ -1,6 +1,9 @@
 """The columns of a valid event, and the one order in which events are applied."""
 
+import numpy as np
 import polars as pl
+
+from linkstream.schemas.columns import pick, places
 
 EVENT = pl.Schema(
     {
@@ -35,14 +38,21 @@ def split_attributes(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return (events.filter(~marked), events.filter(marked)) if marked.any() else (events, events.clear())
 
 
-def is_resent() -> pl.Expr:
-    """On a frame in event order: whether a row repeats the one before it. A row with no id never does."""
-    return pl.all_horizontal(pl.col(IDENTITY) == pl.col(IDENTITY).shift()).fill_null(False)
+def is_resent(events: pl.DataFrame) -> np.ndarray:
+    """Of events in order: whether each repeats the one before it. One with no id never does."""
+    resent = np.zeros(len(events), bool)
+    rows = np.flatnonzero(np.diff(events["ts"].to_numpy()) == 0) + 1
+    for name in ("id", "src", "dst", "relation"):
+        if len(rows):
+            same = events[name][places(rows)] == events[name][places(rows - 1)]
+            rows = rows[(same.fill_null(False) if same.has_nulls() else same).to_numpy()]
+    resent[rows] = True
+    return resent
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """The events as they are applied: sorted, and without the re-sent ones."""
-    return events.sort(ORDER).filter(~is_resent())
+    return pick(events := events.sort(ORDER), ~is_resent(events))
 
 
 def merged(files: pl.DataFrame, topics: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import polars as pl
 
+from linkstream.schemas.columns import stacked
 from linkstream.schemas.input_settings import TEXT_FIELDS
 from linkstream.schemas.rules import Rejected
 
@@ -53,7 +54,7 @@ class JsonRecords:
         for field in self._names:
             if len({frame[field].dtype for frame in frames}) > 1:
                 frames = [frame.with_columns(_spelled(field, frame[field])) for frame in frames]
-        return pl.concat(frames, rechunk=True) if frames else self._read([])[0], rejected
+        return stacked(frames) if frames else self._read([])[0], rejected
 
     def _read(self, values: Sequence[bytes | Rejected | None]) -> tuple[pl.DataFrame, list[Rejected]]:
         records, rejected = self._all_at_once(values), []

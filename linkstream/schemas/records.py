@@ -29,6 +29,7 @@ DEFINITIONS = {
     DEAD_LETTERS: DeadLetter,
 }
 EDGE_RECORD, LINK = columns(EdgeProbability), pl.Struct(columns(Link))
+NO_RECORDS = EDGE_RECORD.to_frame()
 
 
 def as_json(records: pl.DataFrame) -> pl.Series:

@@ -57,5 +57,5 @@ class Cache:
     def _write(self, table: Table, wanted: np.ndarray) -> None:
         slots = np.flatnonzero(wanted & (table.unsaved_since[: len(table)] > 0))
         for start in range(0, len(slots), ROWS_PER_WRITE):
-            self.store.write(*table.entries(slots[start : start + ROWS_PER_WRITE]))
+            self.store.write(*table.entries(slots[start : start + ROWS_PER_WRITE]).sorted())
         table.unsaved_since[slots] = 0

@@ -5,8 +5,9 @@ import polars as pl
 
 from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch
 from linkstream.schemas.columns import Packed, packed, unpacked
+from linkstream.state.keys import fingerprints
 
-LOW = 0xFFFFFFFF
+LOW, HASH = 0xFFFFFFFF, 0x7FFFFFFF
 
 
 def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
@@ -37,7 +38,7 @@ class Index:
     def slots(self, keys: pl.Series, add: bool) -> np.ndarray:
         """An unknown key gets the next slot, or -1 without `add`."""
         data, bounds = packed(keys)
-        hashes, slots, done = (keys.hash().to_numpy() >> 33).astype(np.int32), np.empty(len(keys), np.int64), 0
+        hashes, slots, done = (fingerprints(keys) & HASH).astype(np.int32), np.empty(len(keys), np.int64), 0
         while True:
             held = (self._buckets, self._hashes, self._data, self._bounds, self._size)
             done, self._size = _search(*held, hashes, data, bounds, add, slots, done)

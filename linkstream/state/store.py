@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import polars as pl
 from rocksdict import (
     BlockBasedOptions,
@@ -65,21 +64,16 @@ class Store:
 
     def get(self, keys: Bytes) -> pl.Series:
         """Each key's value, or null."""
-        keys, values = column(keys), column([])
-        order = keys.arg_sort()  # neighbours share index blocks
+        values = column([])
         with self._explained():
-            for part in in_lists(keys.gather(order)):
-                values.append(column(cast(list[bytes | None], self._db.get(part))))
-        places = np.empty(len(keys), np.int64)
-        places[order.to_numpy()] = np.arange(len(keys))
-        return values.gather(places)
+            for some in in_lists(column(keys)):
+                values.append(column(cast(list[bytes | None], self._db.get(some))))
+        return values
 
     def write(self, keys: Bytes, values: Bytes) -> None:
         """Atomically. A null deletes, and a key's last value wins."""
-        entries = pl.DataFrame({"key": column(keys), "value": column(values)})
-        entries = entries.sort("key", maintain_order=True)  # RocksDB takes sorted keys twice as fast
-        batch, deletes = WriteBatch(raw_mode=True), entries["value"].has_nulls()
-        for some_keys, some_values in zip(*map(in_lists, entries), strict=True):
+        batch, deletes = WriteBatch(raw_mode=True), column(values).has_nulls()
+        for some_keys, some_values in zip(in_lists(column(keys)), in_lists(column(values)), strict=True):
             if deletes:
                 for key, value in zip(some_keys, some_values, strict=True):
                     batch.put(key, value) if value else batch.delete(key)

@@ -8,8 +8,8 @@ from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.settings import Settings
+from linkstream.streams.batches import as_records
 from linkstream.streams.clients import clock, reader
-from linkstream.streams.drivers import as_records
 from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.writer import Parcel
 
@@ -52,6 +52,13 @@ class Board:
         self.refresh: RefreshNote | None = None
         self.is_current, self.made_at = False, clock()
         self.expected_inputs: list[str] = []  # those that have not posted yet included
+
+    @property
+    def tombstoned_until(self) -> int | None:
+        """The last boundary that refresh has published, or None if no refresh runs."""
+        if not self.is_current:
+            return 0
+        return self.refresh.boundary if self.refresh else None
 
     def posting(self, notes: list[Note]) -> Parcel:
         keys = [f"{note.__struct_config__.tag}/{note.name}".encode() for note in notes]

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
 from kafka import KafkaAdminClient
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import AuthorizationError, KafkaError
@@ -17,6 +16,7 @@ from linkstream.schemas.secrets import read_secret
 from linkstream.schemas.service_settings import Security
 from linkstream.schemas.settings import Settings
 from linkstream.streams.access import check_access
+from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.tls import tls_context
 from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 
@@ -76,7 +76,7 @@ def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
 
 
 @asynccontextmanager
-async def reader(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+async def reader(settings: Settings, **options: Any) -> AsyncIterator[BatchConsumer]:
     """A consumer outside any group. It sees only committed records, unless `options` say otherwise."""
     defaults = {
         "auto_offset_reset": "none",
@@ -84,7 +84,7 @@ async def reader(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaCo
         "fetch_max_wait_ms": 100,
         "max_partition_fetch_bytes": FETCH_BYTES,
     }
-    consumer = AIOKafkaConsumer(**connection(settings), **defaults | options)
+    consumer = BatchConsumer(**connection(settings), **defaults | options)
     try:
         await consumer.start()
         await asyncio.sleep(0)  # stopped before its tasks have begun, aiokafka raises CancelledError

@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from linkstream.encoders.model import Model
-from linkstream.engine.ordering import HELD
+from linkstream.engine.held import as_held
 from linkstream.engine.routing import by_shard
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT, bears_on, digest, merged
@@ -19,6 +19,7 @@ from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import LOAD, ROUTE_CHECKPOINTS, STAMPS, Load, RouteCheckpoint
 from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment, join
+from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.inputs import decoders, input_bounds, input_name, read_inputs
 from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, SHUFFLE
 from linkstream.streams.update import UpdateTask
@@ -80,12 +81,11 @@ async def _begin(deployment: Deployment, plan: Load) -> Load:
 
 async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bool, progress: Progress) -> None:
     shards, board = deployment.settings.shards, Board(deployment.topics.own[PROGRESS](0))
-    blanks = {"raw": b"", "partition": 0, "offset": 0, "read": clock(), "position": 0}
-    events = events.with_columns(pl.lit(value, HELD[name]).alias(name) for name, value in blanks.items())
+    events = as_held(events, clock())
     async with AsyncExitStack() as resources:
         home = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="linkstream-load-")))
-        cache = (deployment.settings.cache_mb << 20) // shards
-        tasks = [UpdateTask(deployment, board, shard, home, "load", cache) for shard in range(shards)]
+        cache, engine = (deployment.settings.cache_mb << 20) // shards, EngineThread()
+        tasks = [UpdateTask(deployment, board, shard, home, "load", cache, engine) for shard in range(shards)]
         for task in tasks:
             await task.open(resources)
             task.is_open = True
@@ -95,4 +95,4 @@ async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bo
             for shard, share in by_shard(events[:count], shards):
                 tasks[shard].ordering.add_again(share)  # an interrupted load has applied some already
             events = events[count:]
-            await asyncio.gather(*(task.release(until, publish) for task in tasks))
+            await asyncio.gather(*(task.load(until, publish) for task in tasks))

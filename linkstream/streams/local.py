@@ -44,7 +44,7 @@ class LocalCopy:
         missing = range(max(offsets.start, self._extent.position), offsets.stop)
         async for batch in read_range(settings, changelog(shard), missing):
             self._extent.position = batch.position
-            self._write(Entries(batch.records["key"], batch.records["value"]))
+            self._write(Entries(batch.records["key"], batch.records["value"]).sorted())
             metrics.RESTORE_REMAINING.labels(shard).set(batch.end - batch.position)
 
     def committed(self, uncached: list[Entries], end: int) -> None:

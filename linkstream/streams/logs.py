@@ -40,5 +40,5 @@ def configure_logs(settings: Settings) -> None:
     # These log every retry. What matters reaches linkstream as an exception.
     for name in ("aiokafka", "kafka", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    for name in ("faust", "mode", "linkstream.streams.drivers"):
+    for name in ("faust", "mode", "linkstream.streams.faust_driver"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from linkstream.encoders.model import Model
 from linkstream.engine.drift import FEATURES, SCORE_BUCKETS, Bands
-from linkstream.engine.ordering import NO_EVENTS
 from linkstream.engine.repeats import Applied, Repeats
 from linkstream.engine.shard import Step
-from linkstream.schemas.records import EDGE_RECORD
 from linkstream.state.store import Store
 
 BOUNDS = [*(f"{bucket / SCORE_BUCKETS:g}" for bucket in range(1, SCORE_BUCKETS)), "+Inf"]
@@ -64,8 +61,7 @@ class ShardWatch:
         self._totals, self._repeats = totals, Repeats(totals.spec, store)
 
     def before_commit(self, step: Step, until: int) -> None:
-        events, records = pl.concat(step.applied or [NO_EVENTS]), pl.concat(step.records or [EDGE_RECORD.to_frame()])
-        self._applied = Applied.of(self._totals.spec, events, records)
+        self._applied = Applied.of(self._totals.spec, step.applied, step.records)
         self._matured, entries = self._repeats.observe(self._applied, until)
         step.add(entries)
 

@@ -7,8 +7,8 @@ import polars as pl
 from aiokafka import TopicPartition
 
 from linkstream.schemas.settings import Settings
+from linkstream.streams.batches import RECORD, Batch
 from linkstream.streams.clients import reader
-from linkstream.streams.drivers import RECORD, Batch, as_records
 
 
 async def bounds(settings: Settings, partitions: list[TopicPartition]) -> dict[TopicPartition, range]:
@@ -33,10 +33,8 @@ async def read_range(settings: Settings, partition: TopicPartition, offsets: ran
                 fetched: list = []
                 while await consumer.position(partition) == position:
                     fetched = (await consumer.getmany(timeout_ms=20)).get(partition, [])
-            records, position = as_records(fetched, position), await consumer.position(partition)
-            if position > offsets.stop:
-                records = records.filter(pl.col("offset") < offsets.stop)
-            yield Batch(partition, records, min(position, offsets.stop), offsets.stop)
+            start, position = position, await consumer.position(partition)
+            yield Batch(partition, fetched, start, min(position, offsets.stop), offsets.stop)
 
 
 async def all_records(settings: Settings, partitions: list[TopicPartition]) -> pl.DataFrame:

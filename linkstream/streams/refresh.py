@@ -6,17 +6,18 @@ from contextlib import AsyncExitStack
 import numpy as np
 import polars as pl
 import torch
+from aiokafka import TopicPartition
 
 from linkstream.engine.follower import Follower
 from linkstream.engine.refresh import Graph, Refresh, choose_device
 from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.state.tracks import Tracks
 from linkstream.streams import metrics
+from linkstream.streams.batches import Positions
 from linkstream.streams.board import Board, RefreshNote
 from linkstream.streams.checkpoints import REFRESH, REFRESH_CHECKPOINTS, RefreshCheckpoint
 from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment
-from linkstream.streams.drivers import Batch, Positions
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task
 from linkstream.streams.topics import CHANGELOG
@@ -34,27 +35,25 @@ class RefreshTask(Task):
         self._deployment, self._board, self._owner = deployment, board, owner
         self._device = choose_device(deployment.settings.refresh.device)
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack) -> Positions:
         deployment, settings = self._deployment, self._deployment.settings
         self._writer = await resources.enter_async_context(deployment.writer(self.name))
         self._saved = await deployment.saved(REFRESH_CHECKPOINTS, REFRESH, RefreshCheckpoint) or RefreshCheckpoint()
         self._graph = Graph(deployment.model, Tracks(deployment.model.spec), self._device)
         target = max(self._saved.whole + settings.refresh.every, self._saved.begun)
         self._follower = Follower(self._graph.tracks, settings.shards, settings.refresh.every, target)
-        self._positions = {tp: offsets.start for tp, offsets in (await bounds(settings, self.partitions)).items()}
         self._published_at = clock()
+        return {tp: offsets.start for tp, offsets in (await bounds(settings, self.partitions)).items()}
 
-    def wants(self) -> Positions:
-        if not self._board.is_current:
-            return {}
-        return {tp: position for tp, position in self._positions.items() if self._follower.wants(tp.partition)}
+    def wants(self, partition: TopicPartition) -> bool:
+        return self._board.is_current and self._follower.wants(partition.partition)
 
-    async def handle(self, batches: list[Batch]) -> None:
+    async def handle(self) -> None:
         settings, follower = self._deployment.settings, self._follower
-        for partition, records, position, end in batches:
-            follower.add(partition.partition, records["key"], records["value"], records["timestamp"].to_numpy())
-            self._positions[partition] = position
-            metrics.LAG.labels(*partition).set(end - position)
+        for batch in self.take():
+            records = batch.records
+            follower.add(batch.partition.partition, records["key"], records["value"], records["timestamp"].to_numpy())
+            metrics.LAG.labels(*batch.partition).set(batch.end - batch.position)
         while self.is_open and (shared := follower.advance(clock() - settings.kafka.compaction_lag * 9 // 10)):
             if not self._can_skip(shared.boundary):
                 self._graph.tracks.forgot_at = shared.forgot_at

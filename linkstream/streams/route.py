@@ -9,15 +9,17 @@ import numpy as np
 import polars as pl
 from aiokafka import TopicPartition
 
+from linkstream.schemas.columns import places, stacked
 from linkstream.schemas.events import FORGET
 from linkstream.streams import dead_letters, metrics, shuffle
+from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import ROUTE_CHECKPOINTS, RouteCheckpoint
 from linkstream.streams.claims import sole_writer
 from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
-from linkstream.streams.drivers import Batch, Positions
+from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.inputs import Decode, input_name
 from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.source import Source
@@ -37,11 +39,12 @@ class RouteTask(Task):
         board: Board,
         inputs: Mapping[str, tuple[Topic, Decode]],
         partitions: list[TopicPartition],
+        engine: EngineThread,
     ) -> None:
         super().__init__("route", partitions)
-        self._deployment, self._board, self._inputs = deployment, board, inputs
+        self._deployment, self._board, self._inputs, self._engine = deployment, board, inputs, engine
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack) -> Positions:
         deployment, names = self._deployment, {tp: input_name(tp) for tp in self.partitions}
         self._writer = await resources.enter_async_context(sole_writer(deployment, names.values()))
         stored = await latest_values(deployment.settings, deployment.topics.own[CHECKPOINTS](ROUTE_CHECKPOINTS))
@@ -52,11 +55,18 @@ class RouteTask(Task):
         }
         # So that events deleted before a partition's first read are noticed too.
         await self._commit([], {source: source.saved for source in self.sources.values()})
+        return {tp: source.saved.offset for tp, source in self.sources.items()}
 
-    def wants(self) -> Positions:
-        return {tp: source.saved.offset for tp, source in self.sources.items() if not source.pacer.is_far_ahead()}
+    def wants(self, partition: TopicPartition) -> bool:
+        return not self.sources[partition].pacer.is_far_ahead()
 
-    async def handle(self, batches: list[Batch]) -> None:
+    async def handle(self) -> None:
+        batches, began = self.take(), clock()
+        await self._route(batches)
+        if not any(batch.is_behind for batch in batches):
+            await self._engine.pause(began)
+
+    async def _route(self, batches: list[Batch]) -> None:
         now, topics, letters = clock(), self._deployment.topics, list[DeadLetter]()
         frames, counts, saved, decoded = [], {}, Checkpoints(), 0
         for name in {batch.partition.topic for batch in batches}:
@@ -66,7 +76,7 @@ class RouteTask(Task):
                 saved[source] = _advanced(source.saved, events, batch.position, now)
                 frames.append(events := _not_loaded(source.saved, events))
                 counts[source] = len(events)
-        routed = pl.concat(frames, rechunk=True)
+        routed = stacked(frames)
         parcels = [*shuffle.event_parcels(topics.own[SHUFFLE], routed), dead_letters.parcel(topics, letters)]
         await self._commit(parcels, saved)
         for source, count in counts.items():
@@ -78,20 +88,20 @@ class RouteTask(Task):
     def _decode(self, batches: list[Batch], now: int, letters: list[DeadLetter]) -> list[pl.DataFrame]:
         """The events of each of one topic's batches. The other records are added to `letters`."""
         name, sizes = batches[0].partition.topic, [len(batch.records) for batch in batches]
-        records = pl.concat([batch.records for batch in batches], rechunk=True)
+        records = stacked(batch.records for batch in batches)
         partitions = np.repeat(np.array([batch.partition.partition for batch in batches], np.int32), sizes)
         events, rejected = self._inputs[name][1](records["value"], now)
         for at, reason, text in rejected:
             offset, _, _, value = records.row(at)
             letters.append(DeadLetter(name, int(partitions[at]), offset, reason, text, value))
-        row = events["row"].to_numpy()
-        added = {
-            "raw": records["value"].gather(row),
-            "partition": pl.Series(partitions[row]),
-            "offset": records["offset"].gather(row),
-            "read": pl.Series(np.full(len(row), now)),
-        }
-        events = events.drop("row").hstack(pl.DataFrame(added))
+        row = events.drop_in_place("row").to_numpy()
+        added = [
+            records["value"][places(row)].alias("raw"),
+            pl.Series("partition", partitions[row]),
+            records["offset"][places(row)],
+            pl.Series("read", np.full(len(row), now)),
+        ]
+        events = events.hstack(added)
         return [events[start:end] for start, end in pairwise(np.searchsorted(row, np.cumsum([0, *sizes])).tolist())]
 
     async def _commit(self, parcels: list[Parcel], saved: Checkpoints) -> None:

@@ -113,13 +113,10 @@ def _work(settings: Settings, folder: Path, name: str, children: list[RefreshPro
     loop.run_until_complete(deployment.refuse_unfinished_load())
     with ExitStack() as stack:
         if name == "stream":
-            import torch
-
             from linkstream.streams.home import claimed_home
             from linkstream.streams.stream_role import StreamRole
 
             metrics.REGISTRY.register(deployment.model_metrics)
-            torch.set_num_threads(1)  # batches are too small to gain from more, and waiting threads spin
             worker = Worker(StreamRole(deployment, stack.enter_context(claimed_home(settings))), loop)
         else:
             from linkstream.streams.refresh_role import RefreshRole

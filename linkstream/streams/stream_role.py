@@ -12,6 +12,7 @@ from linkstream.streams import shuffle
 from linkstream.streams.board import Note
 from linkstream.streams.clients import administrator, clock, reader
 from linkstream.streams.deployment import Deployment
+from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.home import remove_stale_shards
 from linkstream.streams.inputs import decoders, input_name
 from linkstream.streams.role import Chore, Role
@@ -21,18 +22,17 @@ from linkstream.streams.topics import FORGETS, SHUFFLE
 from linkstream.streams.update import UpdateTask
 from linkstream.streams.writer import Writer
 
-BEAT_SECONDS = 0.08  # an event waits about this much longer than `lateness`
 SHARD_NOTE_MS = 500
 TRIM_SECONDS = 15
 
 
 class StreamRole(Role):
     name = "stream"
-    fetch_bytes = 2 << 20
+    fetch_bytes = 1 << 20
 
     def __init__(self, deployment: Deployment, home: Path) -> None:
         super().__init__(deployment, home.name)
-        self._home, topics = home, deployment.topics
+        self._home, self._engine, topics = home, EngineThread(), deployment.topics
         sources = decoders(deployment.settings, topics.inputs, [topics.own[FORGETS]])
         self._inputs = {topic.name: (topic, decode) for topic, decode in sources.items()}
         self._partitions = {name: topic.partitions for name, (topic, _) in self._inputs.items()}
@@ -43,9 +43,12 @@ class StreamRole(Role):
     def assign(self, partitions: list[TopicPartition]) -> None:
         shards = [partition for topic, partition in partitions if topic not in self._inputs]
         cache = (self.deployment.settings.cache_mb << 20) // max(len(shards), 1)
-        self.tasks = [UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache) for shard in shards]
+        self.tasks = [
+            UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache, self._engine)
+            for shard in shards
+        ]
         if inputs := [tp for tp in partitions if tp.topic in self._inputs]:
-            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs))
+            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs, self._engine))
         for name, partition in inputs:
             self._partitions[name] = max(self._partitions[name], partition + 1)
         expected = (TopicPartition(name, each) for name, count in self._partitions.items() for each in range(count))
@@ -77,7 +80,7 @@ class StreamRole(Role):
                 report = Report(counts, {source.reported_as: note.progress for source, note in inputs.items()})
                 reports = shuffle.report_parcels(self.deployment.topics.own[SHUFFLE], report) if inputs else []
                 await writer.commit([*reports, self.board.posting(notes)])
-                await asyncio.sleep(BEAT_SECONDS)
+                await self._engine.pause(asked_at)
 
     async def trim(self) -> None:
         """Delete the shuffle records that no checkpoint needs, and the folders of shards that moved away long ago."""

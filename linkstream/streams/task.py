@@ -10,13 +10,14 @@ from aiokafka.errors import KafkaError
 
 from linkstream.state.store import DamagedStoreError
 from linkstream.streams import metrics
+from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import clock
-from linkstream.streams.drivers import Batch, Positions
 from linkstream.streams.writer import Parcel, Writer
 
 log = logging.getLogger("linkstream")
 RECOVERABLE = (KafkaError, TimeoutError, ConnectionError, DamagedStoreError)
 RETRY_SECONDS = 1
+FETCHES_AHEAD = 16
 SAME_TROUBLE_MS = 300_000  # longer than any one attempt
 
 
@@ -31,17 +32,36 @@ class Task(ABC):
         self._failures: tuple[int, int] | None = None  # the clock at the first and last of a run of them
         self.active_at = clock()  # when it last made headway while busy
         self._interrupted = asyncio.Event()
+        self._fetched_to: Positions = {}
+        self._inbox: dict[TopicPartition, Batch] = {}
 
     @abstractmethod
-    async def open(self, resources: AsyncExitStack) -> None:
-        """Fence the previous owner, then find out where it got to."""
+    async def open(self, resources: AsyncExitStack) -> Positions:
+        """Fence the previous owner, then find out where it got to in each partition."""
 
     @abstractmethod
-    def wants(self) -> Positions:
-        """The partitions to fetch now, and from where."""
+    async def handle(self) -> None:
+        """Work on the batches that `take` gives."""
 
-    @abstractmethod
-    async def handle(self, batches: list[Batch]) -> None: ...
+    def wants(self, partition: TopicPartition) -> bool:
+        """Whether to fetch more of it now."""
+        return True
+
+    def next_fetch(self) -> Positions:
+        """Fetching goes on while the task is busy, so that it then starts on fresh records."""
+        is_full = {tp for tp, batch in self._inbox.items() if batch.is_behind or batch.fetches >= FETCHES_AHEAD}
+        return {tp: offset for tp, offset in self._fetched_to.items() if tp not in is_full and self.wants(tp)}
+
+    def receive(self, batch: Batch) -> None:
+        """A batch that was asked for before the task last opened is dropped."""
+        if batch.start == self._fetched_to[(tp := batch.partition)]:
+            self._inbox[tp] = self._inbox[tp].followed_by(batch) if tp in self._inbox else batch
+            self._fetched_to[tp] = batch.position
+
+    def take(self) -> list[Batch]:
+        """At most one batch per partition, with all that has come since the last call."""
+        taken, self._inbox = self._inbox, {}
+        return list(taken.values())
 
     @property
     def failing_for(self) -> int:
@@ -60,19 +80,23 @@ class Task(ABC):
             self._interrupted.clear()
             try:
                 async with AsyncExitStack() as resources:
-                    await self.open(resources)
+                    self._fetched_to, self._inbox = await self.open(resources), {}
                     self.is_open = True
                     await self._interrupted.wait()
+                    while self.is_busy:  # with a commit that must end before the store is closed
+                        await asyncio.sleep(0.05)
             except RECOVERABLE as error:
                 self.fail(error)
             finally:
                 self.is_open = False
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def deliver(self, batches: list[Batch]) -> None:
+    async def work(self) -> None:
+        """Until all that has been received is handled."""
         try:
-            if self.is_open:
-                await self.handle(batches)
+            while self.is_open and self._inbox:
+                self.active_at = clock()
+                await self.handle()
         except RECOVERABLE as error:
             self.fail(error)
         finally:

@@ -9,20 +9,21 @@ from typing import Any
 
 import faust
 import mode
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import format_duration
 from linkstream.streams import metrics
+from linkstream.streams.aiokafka_driver import BatchConsumer
+from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import clock, connection
-from linkstream.streams.drivers import POLL_MS, Batch, BatchApp, Positions, Source
+from linkstream.streams.faust_driver import POLL_MS, BatchApp, Feed
 from linkstream.streams.role import Role
 from linkstream.streams.task import RECOVERABLE, RETRY_SECONDS, Task
 
 log = logging.getLogger("linkstream")
 SESSION_MS = 8000  # how long a killed worker's partitions go unowned
 CLOSE_SECONDS = 4  # for a batch in hand to commit
-CONCURRENT_BATCHES = 64
 SILENCE_MS = 15_000  # without an answer from Kafka, after which /healthz fails
 
 
@@ -30,7 +31,7 @@ class Worker:
     def __init__(self, role: Role, loop: asyncio.AbstractEventLoop) -> None:
         self._role, self._settings = role, role.deployment.settings
         self._lives: dict[Task, asyncio.Task] = {}
-        self._deliveries: set[asyncio.Task] = set()
+        self._working: set[asyncio.Task] = set()
         self._asking: list[Task] = []
         self._joining_since: int | None = clock()
         self._outcome: asyncio.Future[None] = loop.create_future()
@@ -67,15 +68,15 @@ class Worker:
             agent_supervisor=mode.CrashingSupervisor,
             loop=asyncio.get_running_loop(),
         )
-        app.source = Source(self._consumer, self._wanted, self._hand_out, self._out_of_range)
+        app.feed = Feed(self._consumer, self._wanted, self._hand_out, self._out_of_range)
         for stage, topics in self._role.agents().items():
-            app.agent(app.batches(*topics), name=stage, concurrency=CONCURRENT_BATCHES)(self._agent)
+            app.agent(app.batches(*topics), name=stage, concurrency=self._settings.shards)(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         return app
 
-    def _consumer(self) -> AIOKafkaConsumer:
-        return AIOKafkaConsumer(
+    def _consumer(self) -> BatchConsumer:
+        return BatchConsumer(
             **connection(self._settings),
             group_id=self._role.group,
             client_id=self._role.owner,
@@ -84,6 +85,7 @@ class Worker:
             enable_auto_commit=False,
             auto_offset_reset="none",
             fetch_max_wait_ms=POLL_MS,
+            fetch_min_bytes=self._role.fetch_bytes // 2,  # or a steady trickle would keep the consumer spinning
             max_partition_fetch_bytes=self._role.fetch_bytes,
             consumer_timeout_ms=2,  # how long one partition's unread fetch holds up the others'
             metadata_max_age_ms=5000,  # how soon added partitions are noticed
@@ -93,22 +95,26 @@ class Worker:
             max_poll_interval_ms=2**31 - 1,  # a worker that passes it never rejoins; `_watch` takes its place
         )
 
-    async def _agent(self, deliveries: faust.StreamT[tuple[Task, list[Batch]]]) -> None:
-        async for task, batches in deliveries:
-            self._deliveries.add(delivery := self._spawn(task.deliver(batches)))
-            await asyncio.wait([delivery])
-            self._deliveries.discard(delivery)
-            batches.clear()  # Faust keeps its last event
+    async def _agent(self, woken: faust.StreamT[Task]) -> None:
+        async for task in woken:
+            self._working.add(work := self._spawn(task.work()))
+            await asyncio.wait([work])
+            self._working.discard(work)
 
     def _wanted(self) -> Positions:
-        self._asking = [task for task in self._role.unblocked() if task.is_open and not task.is_busy]
-        return {partition: offset for task in self._asking for partition, offset in task.wants().items()}
+        self._asking = [task for task in self._role.unblocked() if task.is_open]
+        return {partition: offset for task in self._asking for partition, offset in task.next_fetch().items()}
 
     def _hand_out(self, batches: list[Batch]) -> Iterable[tuple[TopicPartition, object]]:
-        for task in self._asking:
-            if task.is_open and (own := [batch for batch in batches if batch.partition in task.partitions]):
-                task.is_busy, task.active_at = True, clock()
-                yield own[0].partition, (task, own)
+        owners = {partition: task for task in self._asking if task.is_open for partition in task.partitions}
+        woken = []
+        for batch in batches:
+            if task := owners.get(batch.partition):
+                task.receive(batch)
+                if not task.is_busy:
+                    task.is_busy, task.active_at = True, clock()
+                    woken.append((batch.partition, task))
+        return woken
 
     def _out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None:
         for task in self._asking:
@@ -133,9 +139,9 @@ class Worker:
         self._joining_since = self._joining_since or clock()
         for task in lives:
             task.is_open = False
-        if self._deliveries:
-            await asyncio.wait(self._deliveries, timeout=CLOSE_SECONDS)
-        await cancel(self._deliveries)
+        if self._working:
+            await asyncio.wait(self._working, timeout=CLOSE_SECONDS)
+        await cancel(self._working)
         await cancel(lives.values())
         metrics.forget_tasks()
 

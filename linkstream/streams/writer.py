@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,9 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from linkstream.schemas.columns import Bytes, column
 from linkstream.schemas.settings import Settings
 from linkstream.state.keys import partition_of
+from linkstream.streams.aiokafka_driver import abandon, build_batches
 from linkstream.streams.clients import clock, connection
-from linkstream.streams.drivers import abandon, build_batch
 
-BATCH_BYTES = 800_000  # with one more record, still under Kafka's default limit
-RECORD_OVERHEAD = 16
 DEADLINE_SECONDS = 60  # aiokafka would retry for ever
 
 
@@ -34,13 +31,6 @@ def by_key(topic: str, partitions: int, keys: Bytes, values: Bytes) -> Iterator[
     for partition in np.flatnonzero(np.bincount(targets)).tolist():
         here = pl.Series(targets == partition)
         yield Parcel(TopicPartition(topic, partition), keys.filter(here), values.filter(here))
-
-
-def cuts(sizes: np.ndarray, limit: int) -> list[tuple[int, int]]:
-    """Ranges of rows whose sizes add up to at most `limit`, or to one row more. A row over `limit` stands alone."""
-    group = (np.cumsum(sizes) - sizes) // limit
-    starts = np.flatnonzero((np.diff(group, prepend=-1) > 0) | (sizes > limit // 8))
-    return list(pairwise([*starts.tolist(), len(sizes)]))
 
 
 class Writer:
@@ -82,15 +72,7 @@ class Writer:
         await self.close()
 
     async def _send(self, parcel: Parcel) -> int:
-        (topic, partition), keys, values = parcel.partition, column(parcel.keys), column(parcel.values)
-        for start, end in _batches(keys, values):
-            batch = build_batch(self._producer, keys[start:end], values[start:end], clock())
+        topic, partition = parcel.partition
+        for batch in build_batches(self._producer, column(parcel.keys), column(parcel.values), clock()):
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
-        return answer.offset + end - start
-
-
-def _batches(keys: pl.Series, values: pl.Series) -> list[tuple[int, int]]:
-    if len(keys) == 1:
-        return [(0, 1)]
-    sizes = pl.DataFrame({"key": keys, "value": values}).select(pl.sum_horizontal(pl.all().bin.size())).to_series()
-    return cuts(sizes.to_numpy().astype(np.int64) + RECORD_OVERHEAD, BATCH_BYTES)
+        return answer.offset + batch.record_count()

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.spec import Spec
-from linkstream.engine.sides import end_key, relation_code
+from linkstream.engine.sides import end_key, relation_codes
 from linkstream.schemas.events import EVENT
 
 NEVER = 2**60  # the wait of a pair that does not meet again
@@ -17,7 +17,7 @@ class History:
         self.attributes = EVENT.to_frame() if attributes is None else attributes
         self.spec, self.events, self.end = spec, events, end
         self.at = events["ts"].to_numpy()
-        self.relation = events.select(relation_code(spec)).to_series().to_numpy()
+        self.relation = relation_codes(spec, events)
         ends = pl.concat([events.select(end_key(spec, end).cast(pl.String)).to_series() for end in ("src", "dst")])
         names = ends.unique(maintain_order=True)
         self.keys: list[bytes] = names.cast(pl.Binary).to_list()

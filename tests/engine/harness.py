@@ -5,7 +5,8 @@ import numpy as np
 import polars as pl
 
 from linkstream.engine.follower import Follower
-from linkstream.engine.ordering import HELD, Cursor, Ordering, Progress, Report
+from linkstream.engine.held import HELD, as_held
+from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
 from linkstream.engine.refresh import Graph
 from linkstream.engine.routing import by_shard
 from linkstream.engine.schedule import Schedule
@@ -23,8 +24,7 @@ NOW = 2_000_000_000_000
 
 def held(events, read=NOW, position=0):
     """Events as route hands them on."""
-    extras = {"raw": b"raw", "receives": True, "partition": 0, "offset": 0, "read": read, "position": position}
-    return events.with_columns(pl.lit(value, HELD[name]).alias(name) for name, value in extras.items())
+    return as_held(events, read, position).with_columns(receives=True).select(*HELD)
 
 
 class Pipeline:
@@ -66,9 +66,9 @@ class Pipeline:
 
     def send(self, events, then_silence=False):
         self.clock += 1
-        for shard, share in by_shard(held(events, self.clock, self.clock).drop("receives"), len(self.shards)):
+        for shard, share in by_shard(as_held(events, self.clock, self.clock), len(self.shards)):
             self.shuffles[shard].append(share)
-            self.orderings[shard].add(share)
+            self.orderings[shard].held.add(share)
         self.newest = self.newest.merged(Progress(events["ts"].max(), self.clock, self.clock))
         if then_silence:
             self.clock += SECOND
@@ -81,7 +81,7 @@ class Pipeline:
                 shard.cache.evict()
                 keys, values = Entries.joined(step.changes)
                 self.follower.add(index, keys, values, np.full(len(keys), NOW))
-                self.records = pl.concat([self.records, *step.records])
+                self.records = pl.concat([self.records, step.records])
                 self.too_late += step.too_late.drop_nulls("raw").to_dicts()
             self.saved[index] = msgspec.json.encode((ordering.cursor, shard.totals))
 

@@ -4,7 +4,6 @@ import pytest
 
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
-from linkstream.engine import repeats
 from linkstream.engine.drift import Bands
 from linkstream.engine.repeats import EVENTS, PREDICTED, REALISED, SAMPLES, SLOTS, Applied, Repeats
 from linkstream.offline.replay import Replay
@@ -89,12 +88,6 @@ def test_a_sample_of_fixed_size_gives_the_true_rate_in_any_batches_and_through_r
     assert sums[REALISED] / count == pytest.approx(truth / count, abs=0.015)
     assert watch(events.iter_slices(7001), store)[TRANSFER] == pytest.approx(sums)
     assert sum(map(len, store.values())) < 140_000
-
-
-def test_a_sample_stored_under_another_hash_is_dropped(monkeypatch):
-    store = Memory(Repeats(SPEC, Memory()).observe(applied(frame(event(0))), START)[1])
-    monkeypatch.setattr(repeats, "HASH_MARK", b"another")
-    assert not watch([], store).any()
 
 
 def test_trainings_own_events_fall_into_the_bands_in_the_stored_shares():

@@ -24,7 +24,7 @@ def released(ordering, *progress):
 
 
 def test_events_wait_until_every_input_has_passed_them(ordering):
-    ordering.add(held(frame(event(5000, id="b"), event(0, id="a"))))
+    ordering.held.add(held(frame(event(5000, id="b"), event(0, id="a"))))
     far = Progress(START + HOUR, NOW)
 
     assert released(ordering, far, Progress(START + 1000, NOW)) == ([], [])
@@ -33,13 +33,13 @@ def test_events_wait_until_every_input_has_passed_them(ordering):
 
 
 def test_an_input_that_has_never_reported_holds_the_shard(ordering):
-    ordering.add(held(frame(event(0, id="a"))))
+    ordering.held.add(held(frame(event(0, id="a"))))
 
     assert released(ordering, Progress(START + HOUR, NOW, NOW + HOUR), None) == ([], [])
 
 
 def test_a_silent_input_lets_an_event_go_lateness_after_its_read(ordering):
-    ordering.add(held(frame(event(0, id="a"))))
+    ordering.held.add(held(frame(event(0, id="a"))))
     far = Progress(START + MINUTE, NOW)
 
     assert released(ordering, far, Progress(drained=NOW + 999)) == ([], [])
@@ -47,25 +47,25 @@ def test_a_silent_input_lets_an_event_go_lateness_after_its_read(ordering):
 
 
 def test_an_event_from_the_future_makes_no_other_late(ordering):
-    ordering.add(held(frame(event(4 * MINUTE, id="ahead"), event(0, id="b")), read=START))
+    ordering.held.add(held(frame(event(4 * MINUTE, id="ahead"), event(0, id="b")), read=START))
     assert released(ordering, Progress(START + 4 * MINUTE, START, START + 500)) == ([], [])
 
-    ordering.add(held(frame(event(-1, id="a")), read=START + 600))
+    ordering.held.add(held(frame(event(-1, id="a")), read=START + 600))
     assert released(ordering, Progress(START + 4 * MINUTE, START, START + 2000)) == ([], ["a", "b"])
 
 
 def test_only_an_event_whose_place_has_passed_is_late(ordering):
     quiet = Progress(START, NOW, NOW + HOUR)
-    ordering.add(held(frame(event(0, id="m"))))
+    ordering.held.add(held(frame(event(0, id="m"))))
     released(ordering, quiet)
 
-    ordering.add(held(frame(event(0, id="z"), event(0, id="a"), event(-1, id="y")), position=1))
+    ordering.held.add(held(frame(event(0, id="z"), event(0, id="a"), event(-1, id="y")), position=1))
     assert released(ordering, quiet) == (["y", "a"], ["z"])
 
 
 def test_a_steady_flow_of_ties_does_not_hold_back_the_first(ordering):
-    ordering.add(held(frame(event(0, id="m"))))
-    ordering.add(held(frame(event(0, id="a"), event(0, id="z")), read=NOW + 900, position=1))
+    ordering.held.add(held(frame(event(0, id="m"))))
+    ordering.held.add(held(frame(event(0, id="a"), event(0, id="z")), read=NOW + 900, position=1))
 
     assert released(ordering, Progress(START, NOW, NOW + 1000)) == ([], ["a", "m"])
 
@@ -79,22 +79,22 @@ def test_a_shard_with_no_events_still_reaches_the_boundary(ordering):
 def test_a_topic_that_is_no_longer_an_input_holds_nothing():
     cursor = Cursor(inputs={"renamed/0": Progress()})
     ordering = Ordering(cursor, SECOND, SCHEDULE, {"in"})
-    ordering.add(held(frame(event(0, id="a"))))
+    ordering.held.add(held(frame(event(0, id="a"))))
     ordering.hear(Report({"renamed": 1}, {"renamed/0": Progress()}))
 
     assert released(ordering, Progress(START, NOW, NOW + HOUR)) == ([], ["a"])
 
 
 def test_a_forget_from_further_on_waits_for_the_events(ordering):
-    ordering.add(held(as_events([Forget(START + HOUR, "account", "a")])))
+    ordering.held.add(held(as_events([Forget(START + HOUR, "account", "a")])))
     released(ordering, Progress(START, NOW, NOW + HOUR))
 
-    assert (ordering.cursor.time, len(ordering)) == (START, 1)
+    assert (ordering.cursor.time, len(ordering.held)) == (START, 1)
 
 
 def test_a_large_tie_is_released_in_parts_and_none_of_it_is_late(ordering, monkeypatch):
     monkeypatch.setattr("linkstream.engine.ordering.LARGEST_RELEASE", 2)
-    ordering.add(held(frame(*[event(0)] * 3, *(event(0, id=name) for name in "abc"))))
+    ordering.held.add(held(frame(*[event(0)] * 3, *(event(0, id=name) for name in "abc"))))
     parts = [released(ordering, Progress(START, NOW, NOW + HOUR)) for _ in range(3)]
 
     assert parts == [([], [None] * 3), ([], ["a", "b"]), ([], ["c"])]
@@ -103,7 +103,7 @@ def test_a_large_tie_is_released_in_parts_and_none_of_it_is_late(ordering, monke
 @given(times=st.lists(st.integers(0, 5), min_size=1, max_size=20), largest=st.integers(1, 4))
 def test_releases_in_parts_give_each_event_once_and_in_order(times, largest):
     ordering, parts = Ordering(Cursor(), SECOND, SCHEDULE, {"in"}), []
-    ordering.add(held(frame(*map(event, times))))
+    ordering.held.add(held(frame(*map(event, times))))
     with patch("linkstream.engine.ordering.LARGEST_RELEASE", largest):
         while release := ordering.release(complete_until=START + 5):
             assert release.late.is_empty()

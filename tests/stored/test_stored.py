@@ -19,7 +19,7 @@ from linkstream.state.store import Store
 from linkstream.state.tracks import Tracks
 from linkstream.streams import shuffle
 from linkstream.streams.checkpoints import REFRESH, STAMP, RefreshCheckpoint, RouteCheckpoint, Stamp
-from linkstream.streams.update import CHECKPOINT, Checkpoint
+from linkstream.streams.commits import CHECKPOINT, Checkpoint
 from tests.compare import assert_same_edges, assert_same_node
 from tests.engine.harness import SCHEDULE, held
 
@@ -42,13 +42,13 @@ def test_a_shard_goes_on_from_its_stored_state(stored, source, tmp_path):
         store.write(*(topic(stored, "changelog")[name].to_list() for name in ("key", "value")))
     saved = msgspec.json.decode(store.get([CHECKPOINT])[0], type=Checkpoint)
     ordering, events = Ordering(saved.cursor, SECOND, SCHEDULE, set()), pl.read_parquet(stored / "later-events.parquet")
-    ordering.add(held(events, position=saved.read_to))
+    ordering.held.add(held(events, position=saved.read_to))
     model = Model.load(stored / "model")
     shard = Shard(model, Cache(model.spec, store, 1 << 20), saved.totals, SCHEDULE, 7 * DAY)
 
     step = shard.step(ordering.release(events["ts"][-1]))
 
-    assert_same_edges(pl.concat(step.records), pl.read_parquet(stored / "later-records.parquet"))
+    assert_same_edges(step.records, pl.read_parquet(stored / "later-records.parquet"))
     assert (shard.totals.events, shard.totals.duplicates) == (300, 3)
 
 

@@ -1,4 +1,4 @@
-"""aiokafka's traps, and the private names in drivers.py that get round them."""
+"""aiokafka's traps, and the private names in aiokafka_driver.py that get round them."""
 
 import asyncio
 from contextlib import suppress
@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from linkstream.streams import writer as writer_module
 from linkstream.streams.reading import all_records
+from linkstream.streams.shuffle import cuts
 from linkstream.streams.worker import cancel
-from linkstream.streams.writer import Parcel, Writer, cuts
+from linkstream.streams.writer import Parcel, Writer
 
 
 def parcel(cluster, values, partition=0):

@@ -1,0 +1,108 @@
+"""The private aiokafka names that whole batches need, on their way in and out."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from itertools import count, repeat, takewhile
+from operator import truth
+from typing import Any
+
+import polars as pl
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer import fetcher
+from aiokafka.errors import NoOffsetForPartitionError
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.record.memory_records import MemoryRecords
+
+from linkstream.schemas.columns import in_lists
+from linkstream.streams.batches import Batch, Positions
+
+BATCH_BYTES = 800_000  # under Kafka's default limit
+
+
+def _increment_sequence_number(self: TransactionManager, partition: TopicPartition, increment: int) -> None:
+    """Kafka wraps to 0 after 2**31 - 1, where aiokafka turns negative."""
+    self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31
+
+
+class _Whole:
+    """Poses as a record batch that has one record, itself, so that aiokafka's Python loop turns once per batch."""
+
+    def __init__(self, batch: Any) -> None:
+        self.records, self.offset = batch, batch.next_offset - 1
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.records, name)
+
+    def __iter__(self) -> Iterator["_Whole"]:
+        yield self
+
+
+class _WholeBatches:
+    def __init__(self, data: bytes) -> None:
+        self._batches = MemoryRecords(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batches, name)
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        return batch if batch.is_control_batch else _Whole(batch)
+
+
+TransactionManager.increment_sequence_number = _increment_sequence_number
+fetcher.MemoryRecords = _WholeBatches
+fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole.records
+
+
+class BatchConsumer(AIOKafkaConsumer):
+    """Its `getmany` gives Kafka's record batches in place of records."""
+
+    async def fetch(self, wanted: Positions, wait_ms: int) -> list[Batch]:
+        """For a member of a group. Partitions that it no longer owns are left out."""
+        assignment = self._subscription.subscription and self._subscription.subscription.assignment
+        states = {tp: assignment.state_value(tp) for tp in wanted if assignment and tp in assignment.tps}
+        if not states or not assignment.active:
+            self._coordinator.check_errors()
+            await asyncio.sleep(wait_ms / 1000)
+            return []
+        for tp, state in states.items():
+            if not state.has_valid_position or state.position != wanted[tp]:
+                self.seek(tp, wanted[tp])
+        try:
+            fetched = await self.getmany(*states, timeout_ms=wait_ms)
+        except NoOffsetForPartitionError:  # a rebalance overtook the call, and the next one seeks
+            return []
+        moved = {tp: state for tp, state in states.items() if state.position != wanted[tp] and assignment.active}
+        return [Batch(tp, fetched.get(tp, []), wanted[tp], state.position, state.lso) for tp, state in moved.items()]
+
+    async def leave_group(self) -> None:
+        if self._coordinator:
+            await self._coordinator._maybe_leave_group()
+
+
+def build_batches(producer: AIOKafkaProducer, keys: pl.Series, values: pl.Series, now: int) -> Iterator[BatchBuilder]:
+    """Each holds at most BATCH_BYTES, or one record."""
+    empty = partial(BatchBuilder, BATCH_BYTES, 0, is_transactional=producer._txn_manager is not None)
+    batch = empty()
+    for some_keys, some_values in zip(in_lists(keys), in_lists(values), strict=True):
+        while some_keys:
+            fields = (count(batch._relative_offset), repeat(now), some_keys, some_values, repeat([]))
+            taken = len(list(takewhile(truth, map(batch._builder.append, *fields))))  # None means full
+            batch._relative_offset += taken
+            some_keys, some_values = some_keys[taken:], some_values[taken:]
+            if some_keys:
+                yield batch
+                batch = empty()
+    yield batch
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Close a producer without waiting for sends that may never be answered."""
+    producer._closed = True
+    if (sender := producer._sender.sender_task) is not None:
+        for _ in range(3):  # the first cancellation only makes it wait for its requests
+            sender.cancel()
+            await asyncio.wait([sender], timeout=0.05)
+    await producer.client.close()
