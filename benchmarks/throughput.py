@@ -66,7 +66,7 @@ def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
         before += process_cpu(worker.pid)
     while sum(worker.metric("events_total", stage="update") for worker in started) < count:
         assert all(worker.poll() is None for worker in started)
-        time.sleep(0.25)
+        time.sleep(1)  # a scrape costs the worker CPU
     assert sum(worker.metric("events_total", outcome="on_time") for worker in started) == count
     peak = max(peak_megabytes(worker.pid) for worker in started)
     return Drained(count / (cpu_to_exit(started) - before), peak)

@@ -1,6 +1,7 @@
 """Forget events. They hold for every deployment that reads the same inputs, so an upgrade brings no node back."""
 
 import msgspec
+from aiokafka.errors import KafkaError
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.forgets import FORGET_LEAD, Forget
@@ -21,11 +22,20 @@ async def forget_topics(settings: Settings) -> list[Topic]:
     topics, found = all_topics(settings), []
     inputs = {relation.topic for relation in settings.relations.values()}
     for name in [topic.removesuffix(f".{FORGETS}") for topic in topics if topic.endswith(f".{FORGETS}")]:
-        checkpoints = topics.get(f"{name}.{CHECKPOINTS}")
-        stamp = await saved(settings, checkpoints, STAMPS, STAMP, Stamp) if checkpoints else None
-        if name == settings.name or (stamp and inputs.intersection(stamp.inputs)):
+        if name == settings.name or inputs & await _inputs_of(settings, topics.get(f"{name}.{CHECKPOINTS}")):
             found.append(topics[f"{name}.{FORGETS}"])
     return found
+
+
+async def _inputs_of(settings: Settings, checkpoints: Topic | None) -> set[str]:
+    """Those of another deployment, which has none if it is being made or deleted."""
+    try:
+        stamp = await saved(settings, checkpoints, STAMPS, STAMP, Stamp) if checkpoints else None
+    except KafkaError:
+        if checkpoints in all_topics(settings).values():
+            raise
+        return set()
+    return set(stamp.inputs if stamp else ())
 
 
 async def inherited(settings: Settings, own: Topic) -> Parcel:
