@@ -5,7 +5,10 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from linkstream.cli.allocators import keep_freed_memory
+
 os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # figures are per core
+keep_freed_memory()  # as every command does
 
 from benchmarks import commands, latency, limits, offline, throughput
 from benchmarks.workloads import SETS, Bench

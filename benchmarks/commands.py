@@ -1,9 +1,11 @@
 """Each command as a user runs it, start-up included, on an input and on ten times as much."""
 
 import time
+from functools import partial
 
 import polars as pl
 
+import linkstream
 from benchmarks.measuring import deployment, report
 from benchmarks.workloads import Bench
 from linkstream.schemas.times import format_time
@@ -22,7 +24,7 @@ def commands(bench: Bench) -> None:
             asked.select(node="src", ts=pl.col("ts").cast(pl.Datetime("ms"))).write_parquet(
                 cluster.folder / "rows.parquet"
             )
-            until = format_time(events["ts"][size * 8 // 10])
+            until = format_time(events["ts"][size * 3 // 4])
             for words in (
                 ["--help"],
                 ["simulate", "--events", size, "--accounts", size // 20, "--days", 240, "-o", "simulated"],
@@ -31,9 +33,20 @@ def commands(bench: Bench) -> None:
                 ["backfill", "-m", "model", "-o", "out", *inputs],
                 ["score", "-m", "model", "--at", at, "--pairs", "pairs.parquet", "-o", "scores.parquet", *inputs],
                 ["features", "-m", "model", "--rows", "rows.parquet", "-o", "features.parquet", *inputs],
+                ["evaluate", "-m", "model", "-o", "evaluation", *inputs],
             ):
                 started = time.monotonic()
                 cluster.command(*words)
                 seconds.setdefault(words[0], []).append(time.monotonic() - started)
+            tables = {
+                name: part.drop("relation") for (name,), part in events.partition_by("relation", as_dict=True).items()
+            }
+            for name, call in (
+                ("backfill", partial(linkstream.backfill, only="edge-probabilities")),
+                ("score", partial(linkstream.score, pairs=asked.select("relation", "src", "dst"), at=at)),
+            ):
+                started = time.monotonic()
+                call(cluster.model, tables, settings=cluster.settings)
+                seconds.setdefault(f"linkstream.{name}()", []).append(time.monotonic() - started)
     for name, (small, large) in seconds.items():
         report(f"{name}: {small:.1f} s on {sizes[0]:,} events, {large:.1f} s on {sizes[1]:,}", [large / small], "x")

@@ -17,7 +17,7 @@ from linkstream.streams.topics import find_topics
 from linkstream.streams.writer import Writer, by_key
 from tests.cluster import Cluster
 
-SECONDS, WARM_UP_SECONDS, TICK_SECONDS = 30, 5, 0.05
+SECONDS, WARM_UP_SECONDS, TICK_SECONDS = 80, 5, 0.05  # long enough for RocksDB's writes to have begun
 SAMPLED = 50  # one record in this many is decoded
 
 

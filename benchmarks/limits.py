@@ -5,9 +5,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from benchmarks.measuring import deployment, report
+from benchmarks.measuring import deployment, process_cpu, report
 from benchmarks.throughput import drain, offsets
 from benchmarks.workloads import Bench, transfers
 from linkstream.encoders.model import Model
@@ -29,7 +28,7 @@ def memory(bench: Bench) -> None:
     for backlog in (events[: len(events) // 10], events):
         with deployment(bench, backlog, cache_mb=256) as cluster:
             peaks.append(drain(cluster, len(backlog)).peak_megabytes)
-            stored = cluster.workers[0].metric("state_bytes")
+            stored = sum(path.stat().st_size for path in cluster.folder.glob("linkstream-state/**/*.sst"))
         report(f"peak memory, backlog of {len(backlog):,}, cache_mb = 256", peaks[-1:], "MB")
     report("  ten times the backlog", [peaks[1] / peaks[0]], "x")
     report("  RocksDB after it", [stored / 1e6], "MB")
@@ -62,17 +61,21 @@ def disk(bench: Bench) -> None:
 
 def recovery(bench: Bench) -> None:
     events = bench.workload("months")[: bench.events // 10]
-    with deployment(bench, events[:-1], shards=1) as cluster:
-        drain(cluster, len(events) - 1)
-        cluster.publish(events[-1:].with_columns(ts=pl.col("ts") + 1))
-        eventually(lambda: cluster.workers[0].metric("events_total", stage="update") == len(events))
-        cluster.workers[0].terminate()
-        report("SIGTERM to exit", [_seconds(cluster.workers[0].wait)], "s")
+    with deployment(bench, events, shards=1) as cluster:
+        drain(cluster, len(events))
         shutil.rmtree(cluster.folder / "linkstream-state")
         worker = cluster.start("stream")
         eventually(lambda: "owns" in worker.log.read_text(), pause=0.01)
         seconds = _seconds(lambda: eventually(lambda: worker.get("/readyz")[0] == 200, pause=0.05))
         report("restore of one shard from its changelog", [offsets(cluster, "changelog") / seconds], "keys a second")
+        refresher = cluster.start("refresh").ready()
+        before = process_cpu(refresher.pid)
+        eventually(lambda: refresher.metric("refreshed_nodes_total") > 0, 600)
+        report(
+            "a refresher following the changelog",
+            [len(events) / (process_cpu(refresher.pid) - before)],
+            "events per CPU-second",
+        )
         restarts = []
         for number in range(bench.repeats):
             before = offsets(cluster)

@@ -7,20 +7,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.measuring import cpu_seconds, peak_megabytes, report, report_ratio
 from benchmarks.peers.batch import graph_feature_preprocessor, tgn_memory
+from benchmarks.peers.whole_graph import whole_graph
 from benchmarks.workloads import Bench
 from linkstream.offline.backfill import write_backfill
 from linkstream.offline.replay import Replay
-from linkstream.schemas.events import in_order
-from linkstream.schemas.files import read_events
+from linkstream.offline.timeline import Timeline
+from linkstream.schemas.files import event_pieces
 from linkstream.schemas.records import EDGE_PROBABILITIES, LINK_SCORES, NODE_EMBEDDINGS, as_json
 from linkstream.schemas.settings import Settings
 from linkstream.streams.refresh import NODES_PER_COMMIT
 
-PEER_EVENTS = 100_000
+PEER_EVENTS = 1_000_000  # the start of each set: their graph stays smaller, which is in their favour
+CHECKED = 1000  # one node in this many has its embedding compared
 FULL_REFRESH_SAMPLE = 0.1  # of the nodes, for links and records. The rest would cost the same per node.
 
 
@@ -35,7 +36,7 @@ def backfill(bench: Bench) -> None:
             inputs.append(f"{relation}={path}")
 
         def work(inputs: list[str] = inputs, count: int = len(events)) -> None:
-            read = in_order(read_events(inputs, settings))
+            read = Timeline(event_pieces(inputs, settings), bench.folder)
             rows = write_backfill(model, read, settings, [EDGE_PROBABILITIES], None, bench.folder / "out")
             assert rows == {EDGE_PROBABILITIES: count}
 
@@ -58,48 +59,44 @@ def refresh(bench: Bench) -> None:
     print(f"{len(live):,} nodes and {len(replay.tracks.edges):,} edge rows in {replay.tracks.bytes_used / 1e9:.1f} GB")
 
     def chunked() -> np.ndarray:
-        return replay.as_of(at).inference.embed(live)
+        (inference := replay.as_of(at).inference).prepare(live)
+        return inference.embed(live[::CHECKED])
 
-    @torch.inference_mode()
-    def whole_graph() -> np.ndarray:
-        """Plain PyG: every node's inputs at once, then each layer over every edge at once."""
-        snapshot, network = replay.as_of(at).snapshot, bench.model.graph()
-        nodes = np.arange(len(snapshot.nodes))
-        vectors = network.start(*snapshot.node_inputs(nodes))
-        neighbours, blocks = snapshot.blocks(nodes, *snapshot.listed(nodes))
-        for layer in network.layers:
-            vectors = layer(vectors, vectors[neighbours], blocks)
-        return vectors.numpy()[live]
+    def plain() -> np.ndarray:
+        return whole_graph(replay.as_of(at).snapshot, bench.model.graph())[live[::CHECKED]]
 
     def records(nodes: np.ndarray, is_embedded: bool = False) -> float:
         current = replay.as_of(at)
         if is_embedded:
-            current.inference.embed(live)
+            current.inference.prepare(live)
         parts = np.array_split(nodes, len(nodes) // NODES_PER_COMMIT + 1)
         topics = (NODE_EMBEDDINGS, LINK_SCORES)
         return cpu_seconds(lambda: [len(as_json(current.records(topic, part))) for part in parts for topic in topics])
 
-    ours, theirs = (_in_a_fork(work) for work in (chunked, whole_graph))
+    records(live[:1])  # loads compiled code
+    ours, theirs = (
+        list(zip(*(_in_a_fork(work) for _ in range(bench.repeats)), strict=True)) for work in (chunked, plain)
+    )
     np.testing.assert_allclose(ours[2], theirs[2], atol=1e-4)
-    report("embedding every node", [ours[0]], "CPU s")
-    report("  whole-graph PyG pass / ours, time", [theirs[0] / ours[0]], "x")
-    report("  ours / whole-graph PyG pass, peak memory beyond the state", [ours[1] / theirs[1]], "x")
+    report("embedding every node", ours[0], "CPU s")
+    report_ratio("  whole-graph PyG pass / ours, time", theirs[0], ours[0])
+    report_ratio("  ours / whole-graph PyG pass, peak memory beyond the state", ours[1], theirs[1])
     rng = np.random.default_rng(0)
     sample, due = (rng.choice(live, int(len(live) * share), replace=False) for share in (FULL_REFRESH_SAMPLE, 0.02))
-    full, routine = ours[0] + records(sample, is_embedded=True) / FULL_REFRESH_SAMPLE, records(due)
+    full, routine = min(ours[0]) + records(sample, is_embedded=True) / FULL_REFRESH_SAMPLE, records(due)
     report("full refresh with links and JSON, scaled from a tenth of the nodes", [full], "CPU s")
     report("routine refresh, 2% of nodes", [routine], "CPU s")
     report("  full / routine", [full / routine], "x")
 
 
 def _in_a_fork(work: Callable[[], np.ndarray]) -> tuple[float, float, np.ndarray]:
-    """CPU seconds, the growth of peak memory in MB, and a sample of the result."""
+    """CPU seconds, the growth of peak memory in MB, and the result."""
 
     def measure() -> None:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, started = peak_megabytes(os.getpid()), time.process_time()
         result = work()
-        results.put((time.process_time() - started, peak_megabytes(os.getpid()) - before, result[::1000]))
+        results.put((time.process_time() - started, peak_megabytes(os.getpid()) - before, result))
 
     context = multiprocessing.get_context("fork")
     results = context.Queue()

@@ -19,7 +19,8 @@ from linkstream.streams.reading import bounds, read_range
 from tests.cluster import Cluster, Worker, eventually
 
 PEERS = {"stock Faust": "stock_faust", "Quix Streams": "quix"}
-PEER_EVENTS = 50_000  # the start of each set: their state stays small, which is in their favour
+# The share of `--events` that each gets, from the start of a set. Its state stays smaller, which is in its favour.
+PEER_SHARES = {"stock_faust": 0.005, "quix": 0.1}
 SUMMED = ["probability", "count"]
 
 
@@ -90,9 +91,8 @@ def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:
 
         done, before = eventually(written), process_cpu(peer.pid)
         eventually(lambda: written() >= len(events), 1800, 0.25)
-        rate = (len(events) - done) / (process_cpu(peer.pid) - before)
-        eventually(lambda: totals(cluster)[0] >= len(events))
-        return rate
+        eventually(lambda: totals(cluster)[0] >= len(events))  # its last commit counts too
+        return (len(events) - done) / (process_cpu(peer.pid) - before)
 
 
 def throughput(bench: Bench) -> None:
@@ -107,13 +107,16 @@ def throughput(bench: Bench) -> None:
             assert found[::2] == expected[::2] and abs(found[1] - expected[1]) < 1e-6 * len(events), (found, expected)
         report(f"run, {name}, {len(events):,} events", ours, "per CPU-second")
         for peer, module in PEERS.items():
-            theirs = [peer_rate(bench, module, events[:PEER_EVENTS]) for _ in range(bench.repeats)]
+            theirs = [
+                peer_rate(bench, module, events[: int(bench.events * PEER_SHARES[module])])
+                for _ in range(bench.repeats)
+            ]
             report(f"  {peer}", theirs, "per CPU-second")
             report_ratio(f"  linkstream / {peer}", ours, theirs)
 
 
 def scale_out(bench: Bench) -> None:
-    events, rates = bench.workload("months")[: bench.events // 4], {}
+    events, rates = bench.workload("months")[: bench.events // 5], {}
     for workers in (1, 2, 4):
         with deployment(bench, events) as cluster:
             rates[workers] = drain(cluster, len(events), workers).per_cpu_second

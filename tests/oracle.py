@@ -101,9 +101,8 @@ def edge_records(model, events):
             if incoming:
                 continue
             rows = row_of(network.edge, edge[:-1]), row_of(network.edge, edge), row_of(network.node, node)
-            probability, prior = network.predict(*rows, Sides(*(np.array([side[name]]) for name in Sides._fields)))[
-                :, 0
-            ]
+            sent = Sides(*(np.array([side[name]]) for name in Sides._fields))
+            (probability,), (prior,) = network.predict(*rows[1:], sent), network.prior(rows[0], sent.at, sent.relation)
             sent = [each["amount"] for each in edge if not each["incoming"]]
             figures = {"probability": probability, "count": len(sent), "amount_sum": sum(sent), "late": False}
             since = {"prior": prior, "seconds_since_last": (at - edge[-2]["at"]) / 1000} if len(edge) > 1 else {}

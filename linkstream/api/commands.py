@@ -23,6 +23,7 @@ from linkstream.offline.groups import recurring_groups
 from linkstream.offline.score import PAIR
 from linkstream.offline.score import score as add_scores
 from linkstream.offline.similar import similar as find_similar
+from linkstream.offline.timeline import Timeline
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.flat import DEFAULT_TYPE
 from linkstream.schemas.labels import Labels
@@ -70,9 +71,8 @@ def backfill(
     """The records that a live run would publish, by topic suffix."""
     loaded, ordered, config = _inputs(model, events, settings)
     topics, parts = [only] if isinstance(only, str) else only, dict[str, list[pl.DataFrame]]()
-    for topic, records in backfilling.backfill(
-        loaded, ordered, config, topics, parse_duration(every) if every else None
-    ):
+    period = parse_duration(every) if every else None
+    for topic, records in backfilling.backfill(loaded, Timeline([ordered]), config, topics, period):
         parts.setdefault(topic, []).append(records)
     return {topic: like(events, pl.concat(frames)) for topic, frames in parts.items()}
 

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,11 +40,14 @@ def backfill(
     if not (folder or load):
         raise LinkstreamError("expected -o DIR, --load or --publish")
 
+    import polars as pl
+
     from linkstream.encoders.model import Model
     from linkstream.offline.backfill import write_backfill
-    from linkstream.offline.replay import check_events
-    from linkstream.schemas.events import EVENT, bears_on, in_order
-    from linkstream.schemas.files import read_events
+    from linkstream.offline.replay import checked
+    from linkstream.offline.timeline import Timeline
+    from linkstream.schemas.events import EVENT, bears_on
+    from linkstream.schemas.files import event_pieces
     from linkstream.schemas.records import FEATURE_TOPICS
     from linkstream.schemas.settings import load_settings
     from linkstream.schemas.times import format_time, parse_duration, parse_time
@@ -53,14 +57,13 @@ def backfill(
     period = parse_duration(every) if every else None
     start, end = parse_time(since) if since else 0, parse_time(until) if until else 2**62
     in_range = bears_on(start, end)
-    files = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
+    pieces: Iterable[pl.DataFrame] = (piece.filter(in_range) for piece in event_pieces(inputs or [], settings))
     if from_topics or forgets or load:
-        events = _with_topics(settings, files, loaded.spec.inputs if from_topics else [], in_range)
-    else:
-        events = in_order(files)
-    check_events(loaded.spec, events)
-    if events.is_empty():
-        raise LinkstreamError("the inputs hold no events" + (" in that range of time" if since or until else ""))
+        files = pl.concat([EVENT.to_frame(), *pieces])
+        pieces = [_with_topics(settings, files, loaded.spec.inputs if from_topics else [], in_range)]
+    # Beside the output, as the system's temporary folder may be small, or in memory.
+    scratch = next(each for each in (folder, *folder.absolute().parents) if each.is_dir()) if folder else None
+    events = Timeline((checked(loaded.spec, piece) for piece in pieces), scratch)
     if folder:
         for topic, rows in write_backfill(loaded, events, settings, topics, period, folder).items():
             print(f"{folder / topic}: {rows:,} records")
@@ -68,7 +71,7 @@ def backfill(
         from linkstream.offline.progress import with_progress
         from linkstream.streams import loading
 
-        times = range(start, events["ts"][-1] + 1)
+        times = range(start, events.end)
         done = talk(settings, loading.load(settings, loaded, files, times, publish, with_progress))
         print(f"{settings.name}: loaded up to {format_time(done.until)}. `linkstream run` goes on from there.")
 

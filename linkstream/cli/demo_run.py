@@ -18,6 +18,7 @@ from linkstream.cli.demo_view import DemoView
 from linkstream.encoders.model import Model
 from linkstream.offline.backfill import backfill
 from linkstream.offline.simulator import simulate
+from linkstream.offline.timeline import Timeline
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import in_order
 from linkstream.schemas.files import frame_events
@@ -64,7 +65,7 @@ def run_demo(folder: Path, count: int) -> None:
 
 def _in_process(model: Model, events: pl.DataFrame, settings: Settings) -> DemoView:
     with Live(view := DemoView(len(events))):
-        for topic, records in backfill(model, events, settings, every=10 * DAY):
+        for topic, records in backfill(model, Timeline([events]), settings, every=10 * DAY):
             view.see(topic, len(records), records.tail().with_columns(pl.col(pl.Datetime).dt.epoch("ms")).to_dicts())
     return view
 

@@ -38,7 +38,7 @@ class Sides(NamedTuple):
 class Scan(NamedTuple):
     """Copies of rows, whose GRU states are out of date wherever STEP is set."""
 
-    before: np.ndarray  # just before each kept side
+    before: np.ndarray  # just before each kept side, for edges alone
     after: np.ndarray  # just after it
     closed: np.ndarray  # at the end of each bin that closed
     fresh: np.ndarray  # bool [sides]: the side started its track
@@ -79,8 +79,9 @@ class Layout:
     def scan(self, rows: np.ndarray, slots: np.ndarray, sides: Sides, new_edge: np.ndarray, keep: np.ndarray) -> Scan:
         """Add each side to `rows[slot]`, in place. `keep` marks the sides whose rows are copied out."""
         shape = (self.measures, self.categories, self.spec.bin, self.spec.window)
-        before, after = np.empty((2, np.count_nonzero(keep), self.width))
-        scan = Scan(before, after, np.empty((len(slots), self.width)), np.zeros(len(slots), bool))
+        kept, is_edge = np.count_nonzero(keep), self.measures == EDGE_MEASURES
+        before, after, closed = (np.empty((count, self.width)) for count in (kept * is_edge, kept, len(slots)))
+        scan = Scan(before, after, closed, np.zeros(len(slots), bool))
         closes = _scan(rows, slots, *sides, new_edge, keep, np.array(self.spec.half_lives, np.float64), *shape, *scan)
         return scan._replace(closed=scan.closed[:closes])
 
@@ -94,7 +95,7 @@ def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge,
         if row[LAST] == 0 or at[i] - row[LAST] >= window:
             row[:] = 0
             fresh[i] = True
-        if keep[i]:
+        if keep[i] and len(before):
             copy(row, before[kept])
         if fresh[i]:
             row[FIRST], soft[BINS] = at[i], 1

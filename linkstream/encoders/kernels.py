@@ -8,10 +8,10 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-AHEAD = 8  # turns of a loop
+AHEAD = 24  # turns of a loop
 LINE = 64  # bytes
 # For loops that allocate nothing. Counting references to each row's view would cost more than their arithmetic.
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:

@@ -23,7 +23,7 @@ class Standardise(nn.Module):
         self.scale.copy_(1 / sample.std(0, correction=0).clamp(min=0.1))
 
     def forward(self, columns: Tensor) -> Tensor:
-        return (columns - self.mean) * self.scale
+        return torch.addcmul(-self.mean * self.scale, columns, self.scale)
 
 
 class Cell(nn.GRUCell):
@@ -61,14 +61,13 @@ class Head(nn.Module):
 
     def forward(self, inputs: Tensor, relation: Tensor) -> Tensor:
         """`[n, inputs]` and relation codes `[n]` to uncalibrated logits `[members, n, periods]`."""
-        return self.finish(self.begin(inputs, relation))
-
-    def begin(self, inputs: Tensor, relation: Tensor) -> Tensor:
-        return torch.addmm(self.per_relation(relation), inputs, self.first.weight.T).relu_()
+        return self.finish(torch.addmm(self.per_relation(relation), inputs, self.first.weight.T).relu_())
 
     def finish(self, begun: Tensor) -> Tensor:
+        """From the first layer's activations on."""
         hidden = begun.unflatten(1, self.second.shape[:2]).transpose(0, 1)
-        return torch.baddbmm(self.level, hidden.bmm(self.second).relu_() + hidden, self.last)
+        deeper = hidden.bmm(self.second).relu_() + hidden
+        return torch.baddbmm(self.level.mT, self.last.mT, deeper.mT).mT  # few rows multiply faster than few columns
 
     def reset(self) -> None:
         """Start from random weights again, so that the members differ."""
@@ -76,7 +75,7 @@ class Head(nn.Module):
         self.load_state_dict(fresh.state_dict())
 
     def probability(self, logits: Tensor, relation: Tensor) -> Tensor:
-        hazards = torch.addcmul(self.intercept[relation], logits.mean(0).T, self.slope[relation]).sigmoid_()
+        hazards = torch.addcmul(self.intercept[relation], logits.mT.mean(0), self.slope[relation]).sigmoid_()
         apart = (1 - hazards.double()).prod(0).clamp_(min=1e-6)  # float32 would round rare links to zero
         return (1 - apart).float()
 

@@ -27,11 +27,13 @@ class LocalNetwork(nn.Module):
         return self.event_head(torch.cat([edge, node, context], dim=1), relation)
 
     @torch.inference_mode()
-    def predict(self, before: np.ndarray, edges: np.ndarray, nodes: np.ndarray, sent: Sides) -> np.ndarray:
-        """`probability` and `prior` as `[2, events]`, from the edge's row before and after, and the sender's after."""
-        relation = torch.from_numpy(sent.relation)
-        earlier, edge = self.edge(self.edge.read(np.concatenate([before, edges]), np.tile(sent.at, 2))).tensor_split(2)
-        node = self.node(self.node.read(nodes, sent.at))
-        logits = self.event_logits(edge, node, torch.from_numpy(event_context(sent)), relation)
-        prior = self.edge_probability(earlier, relation)
-        return torch.stack([self.event_head.probability(logits, relation), prior]).numpy()
+    def predict(self, edges: np.ndarray, nodes: np.ndarray, sent: Sides) -> np.ndarray:
+        """Each event's `probability`, from its edge's row and its sender's just after it."""
+        relation, context = torch.from_numpy(sent.relation), torch.from_numpy(event_context(sent))
+        edge, node = self.edge(self.edge.read(edges, sent.at)), self.node(self.node.read(nodes, sent.at))
+        return self.event_head.probability(self.event_logits(edge, node, context, relation), relation).numpy()
+
+    @torch.inference_mode()
+    def prior(self, edges: np.ndarray, at: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        """Each event's `prior`, from its edge's row just before it."""
+        return self.edge_probability(self.edge(self.edge.read(edges, at)), torch.from_numpy(relation)).numpy()

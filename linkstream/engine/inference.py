@@ -7,44 +7,62 @@ from torch import Tensor
 from linkstream.encoders.graph import LAYERS, End, GraphNetwork
 from linkstream.engine.snapshot import Snapshot, chunks, distinct
 
+PAIRS_AT_ONCE = 65_536  # whose paths are walked together: pairs that share an end share much of the walk
+DEVICE_SHARE = 0.5  # of its free memory, which the nodes' vectors may take
+
 
 class Inference:
+    """The vectors stay on the snapshot's device if they fit. Otherwise each chunk goes there and back."""
+
     def __init__(self, snapshot: Snapshot, network: GraphNetwork) -> None:
         self.snapshot, self._network = snapshot, network
-        shape = (LAYERS + 1, len(snapshot.nodes))
-        self._vectors = np.empty((*shape, network.enter.out_features), np.float32)
-        self._done = np.zeros(shape, bool)
+        shape, device = (LAYERS + 1, len(snapshot.nodes), network.enter.out_features), snapshot.device
+        fits = device.type == "cuda" and 4 * np.prod(shape) < DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
+        self._vectors = torch.empty(shape, device=device) if fits else torch.from_numpy(np.empty(shape, np.float32))
+        self._done = np.zeros(shape[:2], bool)
 
-    @torch.inference_mode()
     def embed(self, nodes: np.ndarray, depth: int = LAYERS) -> np.ndarray:
         """The nodes' vectors after `depth` layers: float32 `[nodes, embedding]`."""
-        for part in chunks(distinct(nodes[~self._done[depth, nodes]], len(self.snapshot.nodes))):
-            self._vectors[depth, part] = self._compute(part, depth).cpu().numpy()
+        self.prepare(nodes, depth)
+        return self._read(nodes, depth).cpu().numpy()
+
+    @torch.no_grad()
+    def prepare(self, nodes: np.ndarray, depth: int = LAYERS) -> None:
+        """Compute the vectors that are still missing, a layer at a time."""
+        missing = distinct(nodes[~self._done[depth, nodes]], len(self.snapshot.nodes))
+        if depth and len(missing):
+            self.prepare(self.snapshot.with_neighbours(missing), depth - 1)
+        for part in self.snapshot.chunks(missing):
+            place = torch.from_numpy(part).to(self._vectors.device)
+            self._vectors[depth, place] = self._compute(part, depth).to(place.device)
             self._done[depth, part] = True
-        return self._vectors[depth].take(nodes, axis=0)
+
+    def _read(self, nodes: np.ndarray, depth: int = LAYERS) -> Tensor:
+        place = torch.tensor(nodes, dtype=torch.int64, device=self._vectors.device)
+        return self._vectors[depth].index_select(0, place).to(self.snapshot.device)
 
     def _compute(self, nodes: np.ndarray, depth: int) -> Tensor:
         if depth == 0:
             return self._network.start(*self.snapshot.node_inputs(nodes))
-        neighbours, blocks = self.snapshot.blocks(nodes, *self.snapshot.listed(nodes))
-        own, heard = (self.snapshot.tensor(self.embed(some, depth - 1)) for some in (nodes, neighbours))
-        return self._network.layers[depth - 1](own, heard, blocks)
+        neighbours, blocks = self.snapshot.blocks(nodes)
+        return self._network.layers[depth - 1](self._read(nodes, depth - 1), self._read(neighbours, depth - 1), blocks)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def probability(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The chance that each pair has an event within the horizon: float32 `[pairs]`."""
         snapshot, found = self.snapshot, np.empty(len(a), np.float32)
         is_known = snapshot.is_known(a, relation, b)
         for known in (True, False):
-            for part in chunks(np.flatnonzero(is_known == known)):
-                codes = snapshot.tensor(relation[part])
-                logits = self._network.link_logits(*self.ends(a[part], relation[part], b[part], known), codes, known)
-                found[part] = self._network.head(known).probability(logits, codes).cpu().numpy()
+            for some in chunks(np.flatnonzero(is_known == known), PAIRS_AT_ONCE):
+                codes = snapshot.tensor(relation[some])
+                logits = self._network.link_logits(*self.ends(a[some], relation[some], b[some], known), codes, known)
+                found[some] = self._network.head(known).probability(logits, codes).cpu().numpy()
         unseen = ~(snapshot.live[a] & snapshot.live[b])
         found[unseen] = self._network.new_rate.cpu().numpy()[relation[unseen]]
         return found
 
     def ends(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray, known: bool) -> tuple[End, End]:
         """The link heads' inputs for pairs that are all known or all new."""
-        end, tensor = self.snapshot.end, self.snapshot.tensor
-        return end(a, relation, b, tensor(self.embed(a)), known), end(b, relation, a, tensor(self.embed(b)), known)
+        self.prepare(np.r_[a, b])
+        end = self.snapshot.end
+        return end(a, relation, b, self._read, known), end(b, relation, a, self._read, known)

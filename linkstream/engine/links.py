@@ -5,7 +5,7 @@ import polars as pl
 
 from linkstream.encoders.bins import COUNT
 from linkstream.engine.inference import Inference
-from linkstream.engine.paths import nearby
+from linkstream.engine.walks import nearby
 
 SHOWN = 10  # of each kind
 NEARBY = 12  # candidates per relation, from short walks

@@ -1,14 +1,14 @@
-"""The nodes' live listed edges side by side in memory, with what the path figures read of each."""
+"""The nodes' live listed edges side by side in memory, with what the networks and the path figures read of each."""
 
 import numpy as np
-from numba import njit
 
 from linkstream.encoders.bins import CATEGORY, COUNT, LAST
+from linkstream.encoders.kernels import AHEAD, kernel, prefetch
 from linkstream.schemas.times import DAY
 
-# An edge's traits: its probability, 1 falling to 0 with age, the share of events sent, age in days, last category.
-WEIGHT, FRESH, SENT, AGE, KIND = range(5)
-FRESH_DAYS = 14  # the age at which FRESH is a half
+# An edge's traits: its probability, its age in days, its events out and in, and the last one's category.
+WEIGHT, AGE, OUT, IN, KIND = range(5)
+FRESH_DAYS = 14  # the age at which `freshness` is a half
 
 
 class Listing:
@@ -29,20 +29,60 @@ class Listing:
         added = slice(self._used, starts[-1])
         self.other[added], self.traits[added], self.filled[nodes], self._used = other, traits, True, added.stop
 
+    def rows(self, nodes: np.ndarray, relation: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Where the nodes' edges are, in all relations or in one, and each one's place in `nodes`."""
+        columns = [0, -1] if relation is None else [relation, relation + 1]
+        starts, ends = self.bounds.take(nodes, axis=0).T[columns].astype(np.int64)
+        place = np.repeat(np.arange(len(nodes)), sizes := ends - starts)
+        return np.arange(len(place)) + (ends - sizes.cumsum())[place], place
+
+    def sums(self, nodes: np.ndarray) -> np.ndarray:
+        """Per node and relation, its edges' summed probability and freshness: float32 `[nodes, 2 * relations]`."""
+        _sum(self.bounds[nodes], self.traits, sums := np.zeros((len(nodes), 2 * self.bounds.shape[1] - 2), np.float32))
+        return sums
+
 
 def edge_traits(rows: np.ndarray, probability: np.ndarray, at: int) -> np.ndarray:
-    age, sent = (at - rows[:, LAST]) / DAY, rows[:, COUNT] / (rows[:, COUNT] + rows[:, COUNT + 1])
-    columns = [probability, 1 / (1 + age / FRESH_DAYS), sent, age, rows.view(np.float32)[:, CATEGORY]]
-    return np.stack(columns, axis=1, dtype=np.float32)
+    counts, category = rows[:, COUNT : COUNT + 2].T, rows.view(np.float32)[:, CATEGORY]
+    return np.stack([probability, (at - rows[:, LAST]) / DAY, *counts, category], axis=1, dtype=np.float32)
 
 
-@njit(cache=True, nogil=True)
-def list_sums(bounds: np.ndarray, traits: np.ndarray) -> np.ndarray:
-    """Per node and relation, the summed WEIGHT and FRESH of its edges: float32 `[nodes, 2 * relations]`."""
-    sums = np.zeros((len(bounds), 2 * (bounds.shape[1] - 1)), np.float32)
+def listed_edges(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges in the nodes' `lists` whose `other` end is not -1, and each one's place in `nodes`."""
+    edges, place = np.empty((2, len(nodes) * lists.shape[1] * lists.shape[2]), np.int64)
+    count = _collect(lists, other, nodes.astype(np.int64, copy=False), edges, place)
+    return edges[:count], place[:count]
+
+
+@kernel
+def freshness(traits: np.ndarray, edge: int) -> float:
+    """1, falling to 0 with age."""
+    return FRESH_DAYS / (FRESH_DAYS + traits[edge, AGE])
+
+
+@kernel
+def share_sent(traits: np.ndarray, edge: int) -> float:
+    return traits[edge, OUT] / (traits[edge, OUT] + traits[edge, IN])
+
+
+@kernel
+def _sum(bounds: np.ndarray, traits: np.ndarray, sums: np.ndarray) -> None:
     for node in range(len(bounds)):
         for relation in range(bounds.shape[1] - 1):
             for edge in range(bounds[node, relation], bounds[node, relation + 1]):
                 sums[node, 2 * relation] += traits[edge, WEIGHT]
-                sums[node, 2 * relation + 1] += traits[edge, FRESH]
-    return sums
+                sums[node, 2 * relation + 1] += freshness(traits, edge)
+
+
+@kernel
+def _collect(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> int:
+    count = 0
+    for i, node in enumerate(nodes):
+        for relation in range(lists.shape[1]):
+            prefetch(lists, nodes[min(i + AHEAD, len(nodes) - 1)] * lists.strides[0] + relation * lists.strides[1])
+            for edge in lists[node, relation]:
+                if edge < 0:
+                    break
+                edges[count], place[count] = edge, i
+                count += other[edge] >= 0
+    return count

@@ -1,43 +1,60 @@
-"""Short paths through the nodes' lists of recent edges: the structure around a pair, and likely new partners.
+"""The structure around a pair: short paths through the nodes' lists of recent edges.
 
 Embeddings cannot count common neighbours, so these figures stand in for SEAL's structural labels.
-Sums run in list order, so they do not depend on slot numbers.
+Sums run in list order, so they depend neither on slot numbers nor on which other pairs are asked about.
 """
 
 import numpy as np
-from numba import njit
 
 from linkstream.encoders.graph import PATH_FIGURES
-from linkstream.engine.listing import AGE, FRESH, KIND, SENT, WEIGHT
+from linkstream.encoders.kernels import kernel, prefetch
+from linkstream.engine.listing import AGE, KIND, WEIGHT, Listing, freshness, share_sent
 
-BEAM = 16  # how many of a node's two-step neighbours the search for partners walks on from
 MINUTES_PER_DAY = 1440
+PLACES = 4096  # in each of the two tables, which the processor's nearest caches then hold
+STRIDE = 67  # between a hash table's probes. It is not 1, as slots come in runs
+MARK = np.dtype([("edge", "u4"), ("weight", "f4"), ("rarity", "f4"), ("fresh", "f4")])  # a neighbour of the near end
+# A middle node's sums over the neighbours that it shares with the near end, and over its edges back to that end.
+SUMS = ("common", "strong", "rare", "fresh", "back", "backs")
+SHARED = np.dtype([("node", "i4"), ("round", "i4"), *((name, "f4") for name in SUMS)])
 
 
-@njit(cache=True, nogil=True)
-def path_figures(near, far, bounds, other, traits, degree, categories):  # type: ignore[no-untyped-def]
+def path_figures(near: np.ndarray, far: np.ndarray, listing: Listing, degree: np.ndarray, kinds: int) -> np.ndarray:
     """Paths from `near` to `far`, by the relation of their last edge: float32 `[pairs, relations * PATH_FIGURES]`.
 
-    The arrays are those of a `Listing` that holds both ends and the neighbours of `far`. A pair's own edge is never
-    walked. Constant factors bring a telling value of each figure to about 1.
+    `listing` must hold both ends and the neighbours of `far`. A pair's own edge is never walked. Constant factors
+    bring a telling value of each figure to about 1.
     """
-    relations = bounds.shape[1] - 1
+    relations = listing.bounds.shape[1] - 1
     found = np.zeros((len(near), relations, PATH_FIGURES), np.float32)
-    marks = np.zeros((len(bounds), 4), np.float32)  # per neighbour of `near`: 1, weight, rarity, freshness
-    leading = np.empty(len(bounds), np.uint32)  # and the edge that leads to it
-    kinds = np.zeros(categories + 1, np.float32)  # the share of `near`'s edges in each category
-    for pair in range(len(near)):
-        a, b = near[pair], far[pair]
-        own = range(bounds[a, 0], bounds[a, -1])
-        for edge in own:
-            node = other[edge]
-            if node != b:
-                marks[node, 0], marks[node, 1] = 1, traits[edge, WEIGHT]
-                marks[node, 2], marks[node, 3] = 1 / np.sqrt(degree[node]), traits[edge, FRESH]
-                leading[node] = edge
-                kinds[int(traits[edge, KIND])] += 1 / len(own)
-        kinds[0] = 0
-        for relation in range(relations):
+    marks = np.zeros(max(PLACES, 4 << int(np.diff(listing.bounds[near][:, [0, -1]]).max(initial=0)).bit_length()), MARK)
+    graph = (listing.bounds, listing.other, listing.traits, degree)
+    scratch = (np.full(len(marks), -1, np.int32), marks, np.zeros(PLACES, SHARED), np.zeros(kinds + 1, np.float32))
+    _walk(np.argsort(near), near.astype(np.int64), far.astype(np.int64), graph, *scratch, found)
+    return found.reshape(len(near), relations * PATH_FIGURES)
+
+
+@kernel
+def _walk(order, near, far, graph, marked, marks, shared, kinds, found):  # type: ignore[no-untyped-def]
+    """Pairs with one near end and no edge share a round, in which the marks and the middle nodes' sums hold."""
+    bounds, other, traits, degree = graph
+    round, start, stop, last_near, last_skipped = 0, 0, 0, -1, -1
+    for turn, pair in enumerate(order):
+        a, b, skipped = near[pair], far[pair], -1
+        prefetch(bounds, far[order[min(turn + 4, len(order) - 1)]] * bounds.strides[0])
+        prefetch(other, 4 * bounds[far[order[min(turn + 2, len(order) - 1)]], 0])
+        for middle in other[bounds[far[order[min(turn + 1, len(order) - 1)]], 0] :][:8]:
+            prefetch(bounds, middle * bounds.strides[0])
+        for node in other[bounds[a, 0] : bounds[a, -1]]:
+            skipped = b if node == b else skipped
+        if a != last_near or skipped != last_skipped:
+            _unmark(start, stop, graph, marked, kinds)
+            round, last_near, last_skipped = round + 1, a, skipped
+            start, stop = np.int64(bounds[a, 0]), np.int64(bounds[a, -1])
+            _mark(start, stop, skipped, graph, marked, marks, kinds)
+        for middle in other[bounds[b, 0] : bounds[b, -1]]:
+            prefetch(other, 4 * bounds[middle, 0])
+        for relation in range(bounds.shape[1] - 1):
             out, listed = found[pair, relation], range(bounds[b, relation], bounds[b, relation + 1])
             for rank, last in enumerate(listed):
                 middle = other[last]
@@ -45,103 +62,94 @@ def path_figures(near, far, bounds, other, traits, degree, categories):  # type:
                     out[17] = 1 / (1 + rank)
                     continue
                 out[18] += kinds[int(traits[last, KIND])] / len(listed)
-                if marks[middle, 0]:
-                    _two_steps(out, traits, leading[middle], last, degree[middle])
-                _three_steps(out, a, last, len(own), len(listed), marks, bounds, other, traits, degree)
-        for edge in own:
-            for column in range(marks.shape[1]):
-                marks[other[edge], column] = 0
-            kinds[int(traits[edge, KIND])] = 0
-    return found.reshape(len(near), relations * PATH_FIGURES)
+                place = _place(marked, middle)
+                if marked[place] >= 0:
+                    _two_steps(out, traits, marks[place]["edge"], last, degree[middle])
+                sums = shared[middle & PLACES - 1]
+                if sums["node"] != middle or sums["round"] != round:
+                    sums["node"], sums["round"] = middle, round
+                    _share(sums, a, graph, marked, marks)
+                if sums["common"] or sums["backs"]:
+                    _three_steps(out, sums, last, stop - start, len(listed), graph)
 
 
-@njit(cache=True, inline="always")
+@kernel
+def _place(marked: np.ndarray, node: int) -> int:
+    """Where `node` is in the hash table `marked`, or else the empty place where it would go."""
+    place = node & len(marked) - 1
+    while marked[place] >= 0 and marked[place] != node:
+        place = place + STRIDE & len(marked) - 1
+    return place
+
+
+@kernel
+def _mark(start, stop, skipped, graph, marked, marks, kinds):  # type: ignore[no-untyped-def]
+    """Note the near end's neighbours, and the share of its edges in each category."""
+    _, other, traits, degree = graph
+    for edge in range(start, stop):
+        node = other[edge]
+        if node != skipped:
+            place = _place(marked, node)
+            mark = marks[place]
+            marked[place], mark["edge"], mark["weight"] = node, edge, traits[edge, WEIGHT]
+            mark["rarity"], mark["fresh"] = 1 / np.sqrt(degree[node]), freshness(traits, edge)
+            kinds[int(traits[edge, KIND])] += 1 / (stop - start)
+    kinds[0] = 0
+
+
+@kernel
+def _unmark(start, stop, graph, marked, kinds):  # type: ignore[no-untyped-def]
+    _, other, traits, _ = graph
+    for edge in range(start, stop):
+        kinds[int(traits[edge, KIND])], place = 0, other[edge] & len(marked) - 1
+        while marked[place] >= 0:
+            marked[place], place = -1, place + STRIDE & len(marked) - 1
+
+
+@kernel
+def _share(sums, a, graph, marked, marks):  # type: ignore[no-untyped-def]
+    bounds, other, traits, _ = graph
+    common = strong = rare = fresh = back = backs = np.float32(0)
+    for edge in range(bounds[sums["node"], 0], bounds[sums["node"], -1]):
+        place = _place(marked, other[edge])
+        if marked[place] >= 0:
+            mark = marks[place]
+            common, strong = common + np.float32(1), strong + mark["weight"] * traits[edge, WEIGHT]
+            rare, fresh = rare + mark["rarity"], fresh + mark["fresh"] * np.float32(freshness(traits, edge))
+        if other[edge] == a:
+            back, backs = back + traits[edge, WEIGHT], backs + np.float32(1)
+    sums["common"], sums["strong"], sums["rare"], sums["fresh"] = common, strong, rare, fresh
+    sums["back"], sums["backs"] = back, backs
+
+
+@kernel
 def _two_steps(out, traits, first, last, degree):  # type: ignore[no-untyped-def]
     """Add a neighbour that both ends list."""
     days_apart = abs(traits[first, AGE] - traits[last, AGE])
     out[0] += 0.3
     out[1] += traits[first, WEIGHT] * traits[last, WEIGHT]
     out[2] += 10 / degree
-    out[3] += 3 * traits[first, FRESH] * traits[last, FRESH]
+    out[3] += 3 * freshness(traits, first) * freshness(traits, last)
     out[4] += 1 / (1 + days_apart * MINUTES_PER_DAY)  # it dealt with both at the same moment
     out[5] += 1 / (1 + days_apart)
-    out[6] += traits[first, SENT] * (1 - traits[last, SENT])  # money flows through it
-    out[7] += traits[first, SENT] * traits[last, SENT]  # both pay it
+    out[6] += share_sent(traits, first) * (1 - share_sent(traits, last))  # money flows through it
+    out[7] += share_sent(traits, first) * share_sent(traits, last)  # both pay it
 
 
-@njit(cache=True, inline="always")
-def _three_steps(out, a, last, near_edges, far_edges, marks, bounds, other, traits, degree):  # type: ignore[no-untyped-def]
+@kernel
+def _three_steps(out, sums, last, near_edges, far_edges, graph):  # type: ignore[no-untyped-def]
     """Add the paths through the list of the node at the end of the edge `last`."""
-    middle, listed = other[last], range(bounds[other[last], 0], bounds[other[last], -1])
-    common = strong = rare = fresh = np.float32(0)
-    for edge in listed:
-        node = other[edge]
-        common += marks[node, 0]
-        strong += marks[node, 1] * traits[edge, WEIGHT]
-        rare += marks[node, 2]
-        fresh += marks[node, 3] * traits[edge, FRESH]
-        if node == a:  # two steps that a hub's own list is too short to show
-            out[8] += traits[edge, WEIGHT] * traits[last, WEIGHT]
-            out[9] += 10 / degree[middle]
-    if common:
-        likeness = rare / np.sqrt(np.float32(near_edges * len(listed)))  # of the middle node and the near end
-        out[10] += 0.1 * common
-        out[11] += strong * traits[last, WEIGHT]
-        out[12] += rare / np.sqrt(degree[middle])
+    bounds, other, traits, degree = graph
+    middle = other[last]
+    out[8] += sums["back"] * traits[last, WEIGHT]  # two steps that a hub's own list is too short to show
+    out[9] += 10 * sums["backs"] / degree[middle]
+    if sums["common"]:
+        # How alike the middle node and the near end are.
+        likeness = sums["rare"] / np.sqrt(np.float32(near_edges * np.int64(bounds[middle, -1] - bounds[middle, 0])))
+        out[10] += 0.1 * sums["common"]
+        out[11] += sums["strong"] * traits[last, WEIGHT]
+        out[12] += sums["rare"] / np.sqrt(degree[middle])
         out[13] += 300 * likeness * likeness
         out[14] = max(out[14], 10 * likeness)
         out[15] += 30 * likeness / far_edges
-        out[16] += 3 * fresh * traits[last, FRESH]
-
-
-@njit(cache=True, nogil=True)
-def nearby(nodes, wanted_type, count, lists, other, node_type):  # type: ignore[no-untyped-def]
-    """The `count` unlisted nodes of a type that short random walks most often reach: `[nodes, count]`, -1 padded.
-
-    `lists` is `[nodes, relations, K]` edge slots, and `other` each edge's far end, or -1 if either is gone.
-    No model output takes part, so the choice is exact.
-    """
-    found = np.full((len(nodes), count), -1)
-    mass, place = np.zeros(len(lists)), np.full(len(lists), -1)
-    reached = np.empty((BEAM + lists[0].size + 1) * lists[0].size + 1, np.int64)
-    for i, node in enumerate(nodes):
-        reached[0], place[node] = node, 0
-        neighbours = size = _spread(node, 1.0, lists, other, mass, place, reached, 1)
-        for middle in reached[1:neighbours].copy():
-            size = _spread(middle, 1.0, lists, other, mass, place, reached, size)
-        for middle in _heaviest(reached[neighbours:size], mass, BEAM):
-            size = _spread(middle, mass[middle], lists, other, mass, place, reached, size)
-        strangers = reached[neighbours:size]
-        best = _heaviest(strangers[node_type[strangers] == wanted_type], mass, count)
-        found[i, : len(best)] = best
-        mass[reached[:size]], place[reached[:size]] = 0, -1
-    return found
-
-
-@njit(cache=True)
-def _spread(node, amount, lists, other, mass, place, reached, size):  # type: ignore[no-untyped-def]
-    """Share `amount` among a node's listed neighbours, appending those not yet in `reached[:size]`."""
-    for listed in lists[node]:
-        live = 0
-        for edge in listed:
-            live += edge >= 0 and other[edge] >= 0
-        for edge in listed:
-            if edge >= 0 and other[edge] >= 0:
-                mass[other[edge]] += amount / live
-                if place[other[edge]] < 0:
-                    reached[size], place[other[edge]] = other[edge], size
-                    size += 1
-    return size
-
-
-@njit(cache=True)
-def _heaviest(nodes, mass, count):  # type: ignore[no-untyped-def]
-    """The `count` nodes with most mass. The first reached wins a tie."""
-    best, size = np.empty(count + 1, np.int64), 0
-    for node in nodes:
-        place = size
-        while place > 0 and mass[best[place - 1]] < mass[node]:
-            best[place] = best[place - 1]
-            place -= 1
-        best[place], size = node, min(size + 1, count)
-    return best[:size]
+        out[16] += 3 * sums["fresh"] * freshness(traits, last)

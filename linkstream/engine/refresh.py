@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import torch
 
-from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
 from linkstream.encoders.scorer import ScoreNetwork
 from linkstream.engine.counters import counters
@@ -37,22 +36,14 @@ class Graph:
         device = choose_device(device)
         self.model, self.tracks, self.adjacency = model, tracks, Adjacency(tracks)
         self._local, self._network = model.local(device), model.graph(device)
-        self._scorer, self._forgot_at = model.scorer(device), tracks.forgot_at
+        self._scorer, self._built_for = model.scorer(device), (tracks.forgot_at, tracks.prunings)
 
     def as_of(self, at: int) -> "Refresh":
         """The tracks must hold exactly the events before `at`, and stay unchanged while the result is in use."""
-        if self._forgot_at != self.tracks.forgot_at:  # an edge that had fallen off a list may be back on it
-            self.adjacency, self._forgot_at = Adjacency(self.tracks), self.tracks.forgot_at
+        # After a forget, an edge that had fallen off a list may be back on it.
+        if self._built_for != (now := (self.tracks.forgot_at, self.tracks.prunings)):
+            self.adjacency, self._built_for = Adjacency(self.tracks), now
         return Refresh(Inference(Snapshot(self.adjacency, self._local, at), self._network), self.model, self._scorer)
-
-    def prune(self, before: int) -> None:
-        """Free the rows that expired before a time, once they are a quarter of all."""
-        tables = (self.tracks.edges, self.tracks.nodes)
-        live = [table.rows[: len(table), LAST] + self.model.spec.window >= before for table in tables]
-        if 4 * sum(mask.sum() for mask in live) < 3 * sum(map(len, tables)):
-            for table, mask in zip(tables, live, strict=True):
-                table.retain(mask)
-            self.adjacency = Adjacency(self.tracks)
 
 
 class Refresh:

@@ -39,7 +39,7 @@ def heard_by(snapshot: Snapshot, nodes: np.ndarray) -> tuple[np.ndarray, Heard]:
     """The distinct neighbours of `nodes`, and the edges from them."""
     edges, place = snapshot.listed(nodes)
     neighbours, source = np.unique(snapshot.other[edges].astype(np.int64), return_inverse=True)
-    columns = (place, source, snapshot.adjacency.relation[edges].astype(np.int64), snapshot.weights(nodes)[edges])
+    columns = (place, source, snapshot.adjacency.relation[edges].astype(np.int64), snapshot.weights(nodes))
     return neighbours, Heard(*map(snapshot.tensor, columns))
 
 

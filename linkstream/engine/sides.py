@@ -8,14 +8,14 @@ import polars as pl
 
 from linkstream.encoders.bins import Sides
 from linkstream.encoders.spec import Spec
-from linkstream.schemas.columns import codes, column, places
-from linkstream.state.keys import edge_prefixes, node_key
+from linkstream.schemas.columns import Packed, codes
+from linkstream.state.keys import node_key, side_keys
 
 
 class KeyedSides(NamedTuple):
     sides: Sides
-    nodes: pl.Series  # the key of the end that sees each side
-    edges: pl.Series  # the key of that end's view of the edge
+    nodes: Packed  # the key of the end that sees each side
+    edges: Packed  # the key of that end's view of the edge
 
 
 def end_key(spec: Spec, end: str) -> pl.Expr:
@@ -33,14 +33,12 @@ def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndar
     """The sides marked in `owned`, bool `[events, 2]`: each event's sender, then its receiver."""
     event, incoming = np.divmod(np.flatnonzero(owned), 2)
     relation, category = relation_codes(spec, events)[event], codes(events["category"], _enum(*spec.categories)) + 1
-    types = column([f"{kind}:".encode() for ends in spec.relations.values() for kind in ends])
-    ids = column(events["src"]).append(column(events["dst"])).rechunk()
-    near, far = (
-        types[places(2 * relation + end)] + ids[places(event + end * len(events))] for end in (incoming, 1 - incoming)
-    )
-    edges = near + (column(edge_prefixes(len(spec.relations)))[places(relation)] + far)
-    amount, loop = events["amount"].to_numpy()[event], (near == far).to_numpy()
-    return KeyedSides(Sides(at[event], incoming, relation, category[event], amount, loop), near, edges)
+    types = [kind for ends in spec.relations.values() for kind in ends]
+    near, far = (np.stack([2 * relation + end, event + end * len(events)]) for end in (incoming, 1 - incoming))
+    keys = side_keys(events["src"].clone().append(events["dst"]), types, near, far, relation)
+    is_alike = np.array([src == dst for src, dst in spec.relations.values()])[relation]
+    amount, loop = events["amount"].to_numpy()[event], (events["src"] == events["dst"]).to_numpy()[event] & is_alike
+    return KeyedSides(Sides(at[event], incoming, relation, category[event], amount, loop), *keys)
 
 
 @cache

@@ -1,22 +1,27 @@
 """The graph as of one time: the networks' inputs for any nodes or pairs, in training and in serving."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from linkstream.encoders.bins import COUNT, LAST
-from linkstream.encoders.graph import Block, End
+from linkstream.encoders.attention import Block
+from linkstream.encoders.bins import LAST
+from linkstream.encoders.graph import End
+from linkstream.encoders.kernels import take
 from linkstream.encoders.local import LocalNetwork
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import attribute_inputs
-from linkstream.engine.listing import Listing, edge_traits, list_sums
+from linkstream.engine.listing import WEIGHT, Listing, edge_traits, listed_edges
 from linkstream.engine.paths import path_figures
-from linkstream.schemas.times import DAY
 from linkstream.state.adjacency import Adjacency
 
-CHUNK = 8192  # rows per call of a network
+CHUNK = 4096  # rows per call of a network, so that its activations stay in the processor's cache
+DEVICE_CHUNK = 1 << 17
+Choice = Callable[[np.ndarray], np.ndarray]  # from the rising places of some edges' owners to a mask
+Embed = Callable[[np.ndarray], Tensor]
 
 
 def chunks(array: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
@@ -26,7 +31,7 @@ def chunks(array: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
 def distinct(slots: np.ndarray, size: int) -> np.ndarray:
     """The sorted distinct values of `slots`, which are all below `size`."""
     if len(slots) * 64 < size:
-        return np.unique(slots)
+        return np.unique(slots).astype(np.int64, copy=False)
     seen = np.zeros(size, bool)
     seen[slots] = True
     return np.flatnonzero(seen)
@@ -47,19 +52,23 @@ class Snapshot:
         self.edge_live = local.edge.layout.is_live(adjacency.last[: len(self.edges)], at)
         other = adjacency.other[: len(self.edges)]
         self.other = np.where(self.edge_live & self.live[other], other, -1)
-        self._weight = np.zeros(len(self.edges), np.float32)
         self._listing = Listing(len(self.nodes), len(self.edges), self.lists.shape[1])
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
+    def chunks(self, array: np.ndarray) -> list[np.ndarray]:
+        return chunks(array, CHUNK if self.device.type == "cpu" else DEVICE_CHUNK)
+
     def listed(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The live listed edges of `nodes`, in list order, and for each the place of its owner in `nodes`."""
-        lists = self.lists[nodes].reshape(len(nodes), self.lists.shape[1] * self.lists.shape[2])
-        place, column = np.nonzero(lists >= 0)
-        edges = lists[place, column]
-        live = self.other[edges] >= 0
-        return edges[live], place[live]
+        return listed_edges(self.lists, self.other, nodes)
+
+    def with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
+        """Distinct `nodes` and the ends of their listed edges, sorted."""
+        listing = self._listed(nodes)
+        ends = (listing.other[listing.rows(part)[0]] for part in chunks(nodes, DEVICE_CHUNK))
+        return distinct(np.concatenate([nodes, *ends], dtype=np.int32, casting="unsafe"), len(self.nodes))
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -74,23 +83,28 @@ class Snapshot:
         return self.degrees.sum(axis=1).clip(min=1)
 
     def weights(self, nodes: np.ndarray) -> np.ndarray:
-        """Every edge's probability, by slot. Only the listed edges of `nodes` are sure to be filled in."""
-        for part in chunks(distinct(nodes[~self._listing.filled[nodes]], len(self.nodes))):
+        """The probability of each edge in `listed(nodes)`."""
+        listing = self._listed(nodes)
+        return listing.traits[listing.rows(nodes)[0], WEIGHT]
+
+    def _listed(self, nodes: np.ndarray) -> Listing:
+        """The listing, once it holds `nodes`."""
+        for part in self.chunks(distinct(nodes[~self._listing.filled[nodes]], len(self.nodes))):
             edges, place = self.listed(part)
-            relation, rows = self.adjacency.relation[edges].astype(np.int64), self.edges.rows.take(edges, axis=0)
-            for some, codes, their_rows in zip(chunks(edges), chunks(relation), chunks(rows), strict=True):
-                encoded = self._encode(self.local.edge, their_rows)
-                self._weight[some] = self.local.edge_probability(encoded, self.tensor(codes)).cpu().numpy()
-            traits = edge_traits(rows, self._weight[edges], self.at)
-            self._listing.add(part, place * self.lists.shape[1] + relation, self.other[edges], traits)
-        return self._weight
+            relation, traits = self.adjacency.relation[edges].astype(np.int64), [self._listing.traits[:0]]
+            for some, codes in zip(self.chunks(edges), self.chunks(relation), strict=True):
+                encoded = self._encode(self.local.edge, rows := take(self.edges.rows, some))
+                probability = self.local.edge_probability(encoded, self.tensor(codes)).cpu().numpy()
+                traits.append(edge_traits(rows, probability, self.at))
+            self._listing.add(part, place * self.lists.shape[1] + relation, self.other[edges], np.concatenate(traits))
+        return self._listing
 
     def encode_edges(self, edges: np.ndarray) -> Tensor:
-        return self._encode(self.local.edge, self.edges.rows.take(edges, axis=0))
+        return self._encode(self.local.edge, take(self.edges.rows, edges))
 
     def encode_nodes(self, nodes: np.ndarray) -> Tensor:
         """A node that is gone reads as one never seen."""
-        rows = self.nodes.rows.take(nodes, axis=0)
+        rows = take(self.nodes.rows, nodes)
         rows[~self.live[nodes]] = 0
         return self._encode(self.local.node, rows)
 
@@ -100,21 +114,23 @@ class Snapshot:
 
     def node_inputs(self, nodes: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """The arguments of `GraphNetwork.start`."""
-        self.weights(nodes)
-        sums = list_sums(self._listing.bounds[nodes], self._listing.traits)
-        lists = np.arcsinh(np.concatenate([sums, self.degrees[nodes]], axis=1))
+        lists = np.arcsinh(np.concatenate([self._listed(nodes).sums(nodes), self.degrees[nodes]], axis=1))
         lists = np.concatenate([lists, attribute_inputs(self.adjacency.tracks, nodes)], axis=1)
         return self.encode_nodes(nodes), self.tensor(lists), self.tensor(self.node_type[nodes])
 
-    def blocks(self, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, list[Block]]:
-        """For all or some of `listed(nodes)`: the distinct neighbours, and per relation the edges from them."""
-        neighbours, source = np.unique(self.other[edges].astype(np.int64), return_inverse=True)
-        age = (self.at - self.adjacency.last[edges]) / (30 * DAY)
-        counts = np.arcsinh(self.edges.rows[edges, COUNT : COUNT + 2].T) / 2
-        attributes = np.stack([2 * self.weights(nodes)[edges], np.arcsinh(age), *counts], axis=1, dtype=np.float32)
-        index, relation = np.stack([source, place]), self.adjacency.relation[edges]
-        masks = (relation == code for code in range(self.lists.shape[1]))
-        return neighbours, [Block(self.tensor(index[:, mask]), self.tensor(attributes[mask])) for mask in masks]
+    def blocks(self, nodes: np.ndarray, choose: Choice | None = None) -> tuple[np.ndarray, list[Block]]:
+        """The nodes' listed edges by relation, and the far ends of them all. `choose` marks those to keep."""
+        listing, neighbours, blocks = self._listed(nodes), [], []
+        for relation in range(self.lists.shape[1]):
+            rows, place = listing.rows(nodes, relation)
+            if choose:
+                kept = choose(place)
+                rows, place = rows[kept], place[kept]
+            weight, age, sent, received, _ = take(listing.traits, rows).T.copy()
+            columns = [2 * weight, np.arcsinh(age / 30), np.arcsinh(sent) / 2, np.arcsinh(received) / 2]
+            neighbours.append(listing.other[rows].astype(np.int64))
+            blocks.append(Block(self.tensor(place), self.tensor(np.stack(columns, axis=1))))
+        return np.concatenate(neighbours), blocks
 
     def find(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The slot of `a`'s view of each pair's edge, or -1 where there is no live one."""
@@ -125,12 +141,11 @@ class Snapshot:
     def is_known(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray) -> np.ndarray:
         return (self.find(a, relation, b) >= 0) & (self.find(b, relation, a) >= 0)
 
-    def end(self, near: np.ndarray, relation: np.ndarray, far: np.ndarray, embedding: Tensor, known: bool) -> End:
+    def end(self, near: np.ndarray, relation: np.ndarray, far: np.ndarray, embed: Embed, known: bool) -> End:
         """The link heads' inputs from `near`'s side, for pairs that are all known or all new."""
-        listing, categories = self._listing, len(self.adjacency.tracks.spec.categories)
-        self.weights(np.r_[near, far, self.other[self.listed(distinct(far, len(self.nodes)))[0]]])
-        paths = path_figures(near, far, listing.bounds, listing.other, listing.traits, self._degree, categories)
-        edge = self.encode_edges(self.find(near, relation, far)) if known else embedding[:, :0]
-        nodes, place = np.unique(near, return_inverse=True)
-        node = self.encode_nodes(nodes).index_select(0, self.tensor(place))
-        return End(node, embedding, edge, self.tensor(np.arcsinh(5 * paths) / 2))
+        nodes, kinds = distinct(near, len(self.nodes)), len(self.adjacency.tracks.spec.categories)
+        listing = self._listed(np.r_[nodes, self.with_neighbours(distinct(far, len(self.nodes)))])
+        paths = 5 * path_figures(near, far, listing, self._degree, kinds)
+        edge = self.encode_edges(self.find(near, relation, far)) if known else self.tensor(paths[:, :0])
+        place = self.tensor(np.searchsorted(nodes, near))
+        return End(self.encode_nodes(nodes), embed(nodes), place, edge, self.tensor(np.arcsinh(paths, out=paths)) / 2)

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.bins import AMOUNT, COUNT, LAST, Scan, Sides
+from linkstream.encoders.kernels import take
 from linkstream.encoders.model import Model
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import set_attributes
+from linkstream.engine.cores import ONE_CORE, Cores
 from linkstream.engine.sides import split_sides
 from linkstream.schemas.columns import constant, places
 from linkstream.schemas.events import ATTRIBUTES, FORGET
@@ -21,8 +23,8 @@ CHUNK = 2048  # events: their rows and activations stay in the processor's cache
 
 
 class Updater:
-    def __init__(self, model: Model, tracks: Tracks) -> None:
-        self._model, self._network, self._tracks = model, model.local(), tracks
+    def __init__(self, model: Model, tracks: Tracks, cores: Cores = ONE_CORE) -> None:
+        self._model, self._network, self._tracks, self._cores = model, model.local(), tracks, cores
 
     def apply(
         self, events: pl.DataFrame, owned: np.ndarray | None = None, late_at: int | None = None, predict: bool = True
@@ -54,11 +56,21 @@ class Updater:
             events, owned, at = events.filter(~marked), owned[~marked], at[~marked]
         sides, node_keys, edge_keys = split_sides(self._model.spec, events, at, owned)
         edges, nodes = self._tracks.edges.locate(edge_keys), self._tracks.nodes.locate(node_keys)
-        parts = [slice(start, start + 2 * CHUNK) for start in range(0, len(edges), 2 * CHUNK)]
-        results = [self._step(Sides(*(a[part] for a in sides)), edges[part], nodes[part], predict) for part in parts]
-        if not (predict and results):
+        figures = np.empty((5, len(events)))
+        event, lane = np.flatnonzero(owned) // 2, nodes % self._cores.lanes
+
+        def advance(own_lane: int) -> None:
+            """A side changes only its own node and that node's edges, so lanes share no row."""
+            own = np.flatnonzero(lane == own_lane)
+            for part in np.array_split(own, range(2 * CHUNK, len(own), 2 * CHUNK)):
+                some = Sides(*(array[part] for array in sides))
+                keep = (some.incoming == 0) & predict
+                figures[:, event[part[keep]]] = self._step(some, edges[part], nodes[part], keep)
+
+        list(self._cores.map(advance, range(self._cores.lanes)))
+        if not predict:
             return NO_RECORDS
-        probability, prior, count, amount_sum, seconds = np.concatenate(results, axis=1)
+        probability, prior, count, amount_sum, seconds = figures.compress(owned[:, 0], axis=1)
         sent = places(owned[:, 0])
         return pl.DataFrame(
             [
@@ -73,17 +85,18 @@ class Updater:
             ]
         )
 
-    def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, predict: bool) -> np.ndarray:
-        """The five figures of each sent side's record, float64 `[5, sent]`, with NaN for null."""
-        keep = (sides.incoming == 0) & predict
+    def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        """The five figures of each kept side's record, float64 `[5, kept]`, with NaN for null."""
         edge = _advance(self._network.edge, self._tracks.edges, edges, sides, sides.loop, keep)
         node = _advance(self._network.node, self._tracks.nodes, nodes, sides, edge.fresh, keep)
         if not keep.any():
             return np.empty((5, 0))
         sent = Sides(*(array[keep] for array in sides))
-        probability, prior = self._network.predict(edge.before, edge.after, node.after, sent)
-        seconds = (sent.at - edge.before[:, LAST]) / SECOND
-        prior[edge.fresh[keep]] = seconds[edge.fresh[keep]] = np.nan
+        known, (prior, seconds) = np.flatnonzero(~edge.fresh[keep]), np.full((2, len(sent.at)), np.nan)
+        before = take(edge.before, known)
+        prior[known] = self._network.prior(before, sent.at[known], sent.relation[known])
+        seconds[known] = (sent.at[known] - before[:, LAST]) / SECOND
+        probability = self._network.predict(edge.after, node.after, sent)
         return np.stack([probability, prior, edge.after[:, COUNT], edge.after[:, AMOUNT], seconds])
 
 

@@ -14,6 +14,7 @@ from linkstream.evaluation.splits import Method, Scorer, Split
 from linkstream.evaluation.views import View, by_part
 from linkstream.offline.replay import Replay
 from linkstream.offline.score import score
+from linkstream.schemas.columns import Packed
 from linkstream.schemas.events import EVENT
 from linkstream.state.table import Table
 
@@ -104,7 +105,7 @@ class Parts:
         return self._replay
 
 
-def _encode(encoder: TrackEncoder, table: Table, keys: pl.Series, at: int) -> tuple[Tensor, np.ndarray]:
+def _encode(encoder: TrackEncoder, table: Table, keys: Packed, at: int) -> tuple[Tensor, np.ndarray]:
     """Each key's encoded track, and whether it is live. One that is not reads as never seen."""
     slots, place = np.unique(table.locate(keys), return_inverse=True)
     rows = table.rows[slots]

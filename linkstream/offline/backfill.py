@@ -12,17 +12,19 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.model import Model
+from linkstream.engine.cores import Cores, all_cores
 from linkstream.engine.schedule import Schedule
 from linkstream.offline.outputs import staged
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import EVENTS_PER_CHUNK, Replay
+from linkstream.offline.timeline import Timeline
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import ATTRIBUTES, FORGET, digest
+from linkstream.schemas.events import EVENT
 from linkstream.schemas.records import (
     EDGE_PROBABILITIES,
-    EDGE_RECORD,
     FEATURE_TOPICS,
     LINK_SCORES,
+    NO_RECORDS,
     NODE_EMBEDDINGS,
     with_timestamps,
 )
@@ -36,23 +38,23 @@ Part = tuple[str, Callable[[], pl.DataFrame]]
 
 def backfill(
     model: Model,
-    events: pl.DataFrame,
+    events: Timeline,
     settings: Settings,
     topics: Collection[str] = FEATURE_TOPICS,
     every: int | None = None,
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Chunks of records with their topic's suffix, from events that are `in_order`."""
+    """Chunks of records with their topic's suffix."""
     return ((topic, compute()) for topic, compute in _parts(model, events, settings, topics, every))
 
 
 def write_backfill(
-    model: Model, events: pl.DataFrame, settings: Settings, topics: Collection[str], every: int | None, folder: Path
+    model: Model, events: Timeline, settings: Settings, topics: Collection[str], every: int | None, folder: Path
 ) -> dict[str, int]:
     """Write `folder/<topic>/part-N.parquet`, and return the rows per topic.
 
     The topics' folders appear only once all is written. Until then the same job goes on from its last whole part.
     """
-    job = (model.fingerprint, digest(events), settings.refresh.every, sorted(topics), every)
+    job = (model.fingerprint, events.digests, settings.refresh.every, sorted(topics), every)
     draft = folder / UNFINISHED / hashlib.sha256(repr(job).encode()).hexdigest()[:16]
     rows: Counter[str] = Counter()
     for number, (topic, compute) in enumerate(_parts(model, events, settings, topics, every)):
@@ -60,7 +62,7 @@ def write_backfill(
         if not path.exists():
             records = compute()
             with staged(path) as file:
-                records.write_parquet(file)
+                records.write_parquet(file, compression="snappy")
         rows[topic] += pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
     for topic in rows:
         with staged(folder / topic) as finished:
@@ -72,37 +74,44 @@ def write_backfill(
 
 
 def _parts(
-    model: Model, events: pl.DataFrame, settings: Settings, topics: Collection[str], every: int | None
+    model: Model, events: Timeline, settings: Settings, topics: Collection[str], every: int | None
 ) -> Iterator[Part]:
     """Each part must be computed before the next is asked for, or not at all."""
     if unknown := set(topics) - set(FEATURE_TOPICS):
         raise LinkstreamError(f"expected topics among {', '.join(FEATURE_TOPICS)}, got {', '.join(unknown)}")
-    if (first := events["ts"].filter(~events["relation"].is_in([FORGET, ATTRIBUTES])).head(1)).is_empty():
-        raise LinkstreamError("the inputs hold no events")
-    replay, ts = Replay(model, events, settings.refresh.device), events["ts"]
     node_topics = [topic for topic in (NODE_EMBEDDINGS, LINK_SCORES) if topic in topics]
-    boundaries = _boundaries(first[0], ts[-1], settings, every) if node_topics else []
-    cuts = sorted({*ts.gather_every(EVENTS_PER_CHUNK), *boundaries, ts[-1] + 1})
-    for start, end in with_progress(list(pairwise(cuts)), "Replaying events"):
-        if start in boundaries:
-            yield from _node_parts(replay, start, node_topics)
-        if EDGE_PROBABILITIES in topics and end > ts[0]:
-            yield EDGE_PROBABILITIES, partial(_edge_records, replay, start, end)
+    boundaries = _boundaries(events.first_event, events.end - 1, settings, every) if node_topics else []
+    cuts = sorted({*events.cuts(EVENTS_PER_CHUNK), *boundaries})
+    with all_cores() as cores:
+        replay = Replay(model, EVENT.to_frame(), settings.refresh.device, cores, len(events))
+        for start, end in with_progress(list(pairwise(cuts)), "Replaying events"):
+            replay.extend(events.between(start, end))
+            replay.advance(start)
+            if start > events.first_event + model.spec.window:
+                replay.tracks.prune(start)
+            if start in boundaries:
+                yield from _node_parts(replay, start, node_topics, cores)
+            if EDGE_PROBABILITIES in topics and end > events.first_event:
+                yield EDGE_PROBABILITIES, partial(_edge_records, replay)
 
 
-def _edge_records(replay: Replay, start: int, end: int) -> pl.DataFrame:
-    replay.advance(start)
-    records = pl.concat([EDGE_RECORD.to_frame(), *replay.records(end)])
+def _edge_records(replay: Replay) -> pl.DataFrame:
+    records = pl.concat([NO_RECORDS, *replay.records()])
     return with_timestamps(records.with_columns(in_sample=pl.col("ts") < replay.model.spec.trained_until))
 
 
-def _node_parts(replay: Replay, boundary: int, topics: list[str]) -> Iterator[Part]:
+def _node_parts(replay: Replay, boundary: int, topics: list[str], cores: Cores) -> Iterator[Part]:
     refresh = replay.as_of(boundary)
     live = np.flatnonzero(refresh.snapshot.live)
     live = live[np.argsort(refresh.snapshot.adjacency.node_hash[live])]  # slots depend on what was skipped
+    refresh.inference.prepare(live)  # after which finding links changes nothing, and threads can share the work
 
     def records(topic: str, start: int) -> pl.DataFrame:
-        found = refresh.records(topic, live[start : start + NODES_PER_PART])
+        nodes = live[start : start + NODES_PER_PART]
+        if topic == LINK_SCORES:
+            found = pl.concat(cores.map(refresh.links, np.array_split(nodes, cores.lanes)))
+        else:
+            found = refresh.embeddings(nodes)
         return with_timestamps(found.with_columns(in_sample=boundary < replay.model.spec.trained_until))
 
     for start in with_progress(range(0, max(len(live), 1), NODES_PER_PART), "Refreshing nodes"):

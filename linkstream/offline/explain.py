@@ -104,7 +104,7 @@ def _neighbours(moment: Moment, keys: list[str], change: Callable[[Refresh], Any
         "of": pl.Series(keys).gather(place),
         "relation": pl.Series(list(moment.model.spec.relations)).gather(relation),
         "influence": influence,
-        "attention": _attention(moment, edges, place),
+        "attention": _attention(moment, edges),
         "probability": refresh.inference.probability(own, relation.astype(np.int64), far),
         "count_out": snapshot.edges.rows[edges, COUNT],
         "count_in": snapshot.edges.rows[edges, COUNT + 1],
@@ -116,16 +116,14 @@ def _neighbours(moment: Moment, keys: list[str], change: Callable[[Refresh], Any
 
 
 @torch.inference_mode()
-def _attention(moment: Moment, edges: np.ndarray, place: np.ndarray) -> np.ndarray:
+def _attention(moment: Moment, edges: np.ndarray) -> np.ndarray:
     """Each listed edge's share of its node's attention in its relation, as the mean over layers and heads."""
     snapshot, layers, found = moment.refresh.snapshot, moment.model.graph().layers, np.zeros(len(edges))
-    neighbours, blocks = snapshot.blocks(moment.nodes, edges, place)
+    (neighbours, blocks), embed = snapshot.blocks(moment.nodes), moment.refresh.inference.embed
     for depth, layer in enumerate(layers):
-        vectors = tuple(
-            snapshot.tensor(moment.refresh.inference.embed(some, depth)) for some in (neighbours, moment.nodes)
-        )
-        for code, (attend, block) in enumerate(zip(layer.attend, blocks, strict=True)):  # type: ignore[arg-type]
-            _, (_, weights) = attend(vectors, *block, return_attention_weights=True)
+        own, heard = (snapshot.tensor(embed(some, depth)) for some in (moment.nodes, neighbours))
+        for code, (attend, theirs, block) in enumerate(layer.by_relation(heard, blocks)):  # type: ignore[operator]
+            weights = attend.shares(own, theirs, block)
             found[snapshot.adjacency.relation[edges] == code] += weights.mean(dim=1).numpy() / len(layers)
     return found
 

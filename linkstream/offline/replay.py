@@ -10,11 +10,12 @@ import polars as pl
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.engine.attributes import check_declared
+from linkstream.engine.cores import ONE_CORE, Cores
 from linkstream.engine.update import Updater
 from linkstream.offline.progress import with_progress
 from linkstream.schemas.attributes import values_of
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import FORGET, split_attributes
+from linkstream.schemas.events import ATTRIBUTES, FORGET, split_attributes
 from linkstream.state.tracks import Tracks
 
 if TYPE_CHECKING:
@@ -33,22 +34,31 @@ def check_relations(spec: Spec, rows: pl.DataFrame) -> None:
         )
 
 
-def check_events(spec: Spec, events: pl.DataFrame) -> bool:
-    """Refuse what the model cannot read. Returns whether there are attribute records."""
+def checked(spec: Spec, events: pl.DataFrame) -> pl.DataFrame:
+    """`events`, unless the model cannot read them."""
     others, attributes = split_attributes(events) if spec.attribute_width else (events, events.clear())
     check_relations(spec, others)
     for values in values_of(attributes.head(1)):
         check_declared(spec, values.numbers, values.words)
-    return not attributes.is_empty()
+    return events
 
 
 class Replay:
     """Moves forward through events that are `in_order`."""
 
-    def __init__(self, model: Model, events: pl.DataFrame, device: str = "cpu") -> None:
-        self._has_attributes = check_events(model.spec, events)
-        self.model, self.tracks = model, Tracks(model.spec, room=min(len(events) << 9, LARGEST_ROOM))
-        self._updater, self._events, self._device = Updater(model, self.tracks), events, device
+    def __init__(
+        self, model: Model, events: pl.DataFrame, device: str = "cpu", cores: Cores = ONE_CORE, to_come: int = 0
+    ) -> None:
+        """`to_come` is about how many more events `extend` will bring."""
+        self.model, self.tracks = model, Tracks(model.spec, room=min((len(events) + to_come) << 9, LARGEST_ROOM))
+        self._updater, self._device = Updater(model, self.tracks, cores), device
+        self._events, self._has_attributes = events.clear(), False
+        self.extend(events)
+
+    def extend(self, events: pl.DataFrame) -> None:
+        """Add later events."""
+        self._has_attributes |= (checked(self.model.spec, events)["relation"] == ATTRIBUTES).any()
+        self._events = self._events.vstack(events) if len(self._events) else events
 
     def records(self, until: int | None = None, predict: bool = True) -> Iterator[pl.DataFrame]:
         """Apply the events before `until`, or all that remain, and yield their edge records in chunks."""

@@ -50,7 +50,9 @@ def column(items: Bytes) -> pl.Series:
     return items.cast(pl.Binary) if isinstance(items, pl.Series) else pl.Series(items, dtype=pl.Binary)
 
 
-def packed(items: Bytes) -> Packed:
+def packed(items: Bytes | Packed) -> Packed:
+    if isinstance(items, Packed):
+        return items
     array = column(items).to_arrow(compat_level=pl.CompatLevel.oldest())
     _, bounds, data = array.buffers()
     octets = np.frombuffer(memoryview(data).toreadonly(), np.uint8)  # one type, so Numba compiles once

@@ -30,18 +30,24 @@ from linkstream.schemas.tables import (
 from linkstream.schemas.text_files import Table, find_header, folded, json_lines, read_delimited
 from linkstream.schemas.timestamps import date_orders
 
-__all__ = ["frame_events", "read_events", "read_table", "split_input", "table_times"]
+__all__ = ["event_pieces", "frame_events", "read_events", "read_table", "split_input", "table_times"]
 
 log = logging.getLogger(__name__)
 KEYS_WITHIN = 1000
+ROWS_PER_PIECE = 2_000_000
 ROUNDED_NUMBER = r"^\d[.,]\d+E\+\d\d$"
 
 
 def read_events(inputs: list[str], settings: Settings) -> pl.DataFrame:
     """The events of `RELATION=PATH` arguments as EVENT columns, neither sorted nor de-duplicated."""
-    named = [split_input(argument, settings) for argument in inputs]
-    frames = [_file_events(file, relation, settings) for relation, path in named for file in data_files(path)]
-    return pl.concat(frames) if frames else pl.DataFrame(schema=EVENT)
+    return pl.concat([EVENT.to_frame(), *event_pieces(inputs, settings)])
+
+
+def event_pieces(inputs: list[str], settings: Settings) -> Iterator[pl.DataFrame]:
+    """The same, a text file or a stretch of a Parquet file at a time."""
+    for relation, path in [split_input(argument, settings) for argument in inputs]:
+        for file in data_files(path):
+            yield from _file_events(file, relation, settings)
 
 
 def frame_events(frame: pl.DataFrame, relation: str, settings: Settings) -> pl.DataFrame:
@@ -49,8 +55,7 @@ def frame_events(frame: pl.DataFrame, relation: str, settings: Settings) -> pl.D
     if relation == ATTRIBUTES:
         return frame_attributes(frame, settings)
     source = f"the {relation} frame"
-    table = _typed_table(frame.lazy(), source, relation, settings.relation(relation))
-    return _events(table, source, relation, settings)
+    return pl.concat(_typed_events(frame.lazy(), source, relation, settings))
 
 
 def split_input(argument: str, settings: Settings) -> tuple[str, Path]:
@@ -61,21 +66,17 @@ def split_input(argument: str, settings: Settings) -> tuple[str, Path]:
     return relation, Path(path).expanduser()
 
 
-def _file_events(path: Path, name: str, settings: Settings) -> pl.DataFrame:
+def _file_events(path: Path, name: str, settings: Settings) -> Iterator[pl.DataFrame]:
     if name == ATTRIBUTES:
-        return read_attributes(path, settings)
-    relation = settings.relation(name)
-    if path.is_file() and not path.stat().st_size:
+        yield read_attributes(path, settings)
+    elif path.is_file() and not path.stat().st_size:
         raise LinkstreamError(f"{path}: expected events, got an empty file. Export it again, or remove it")
-    match file_format(path):
-        case "parquet":
-            with open_parquet(path) as scan:
-                table = _typed_table(scan, str(path), name, relation)
-        case "jsonl":
-            table = _json_table(path, name, relation)
-        case "csv":
-            table = _delimited_table(path, name, relation)
-    return _events(table, str(path), name, settings)
+    elif (kind := file_format(path)) == "parquet":
+        with open_parquet(path) as scan:
+            yield from _typed_events(scan, str(path), name, settings)
+    else:
+        table = (_json_table if kind == "jsonl" else _delimited_table)(path, name, settings.relation(name))
+        yield _events(table, table.frame, str(path), name, settings)
 
 
 def _match_columns(columns: Iterable[str], source: str, name: str, relation: Relation) -> dict[str, str]:
@@ -97,8 +98,8 @@ def _match_columns(columns: Iterable[str], source: str, name: str, relation: Rel
     return matched
 
 
-def _typed_table(scan: pl.LazyFrame, source: str, name: str, relation: Relation) -> Table:
-    schema = scan.collect_schema()
+def _typed_events(scan: pl.LazyFrame, source: str, name: str, settings: Settings) -> Iterator[pl.DataFrame]:
+    schema, relation = scan.collect_schema(), settings.relation(name)
     types = dict(dotted(schema))
     columns = {}
     for field, column in _match_columns(types, source, name, relation).items():
@@ -108,8 +109,12 @@ def _typed_table(scan: pl.LazyFrame, source: str, name: str, relation: Relation)
         columns[field] = pl.nth(schema.names().index(top))
         for key in inner:
             columns[field] = columns[field].struct.field(key)
-    frame = scan.select(**columns).collect()
-    return Table(frame, pl.int_range(1, frame.height + 1, dtype=pl.UInt32, eager=True))
+    scan = scan.select(**columns)
+    written = scan.select(pl.selectors.string() & pl.selectors.by_name("ts", "amount", require_all=False)).collect()
+    for start in range(0, max(scan.select(pl.len()).collect().item(), 1), ROWS_PER_PIECE):
+        frame = scan.slice(start, ROWS_PER_PIECE).collect()
+        lines = pl.int_range(start + 1, start + frame.height + 1, eager=True)
+        yield _events(Table(frame, lines), written, source, name, settings)
 
 
 def _json_keys(path: Path, relation: Relation) -> list[str]:
@@ -163,11 +168,12 @@ def _misleading_cells(
             yield "amount", row, amount_problem(frame["amount"][row], None).advice(name)
 
 
-def _events(table: Table, source: str, name: str, settings: Settings) -> pl.DataFrame:
+def _events(table: Table, whole: pl.DataFrame, source: str, name: str, settings: Settings) -> pl.DataFrame:
+    """`whole` has all of the source's times and amounts, if they are text."""
     now = time.time_ns() // 10**6
     relation = settings.relation(name)
     frame, lines = _without_skipped(table, source, relation)
-    rules = EventRules(settings, name, _settled(frame, relation, now))
+    rules = EventRules(settings, name, _settled(whole, relation, now))
     events, rejections = rules.apply(frame.to_dict(), now)
     for rejected in rejections:
         count = frame.height - events.height
@@ -190,7 +196,7 @@ def _without_skipped(table: Table, source: str, relation: Relation) -> Table:
 def _settled(frame: pl.DataFrame, relation: Relation, now: int) -> Relation:
     """Unlike a message, a file can settle what its settings leave open: one 25/03/2026 shows how to read 03/04/2026."""
     found: dict[str, str] = {}
-    if len(orders := date_orders(frame["ts"], relation, now)) == 1:
+    if "ts" in frame.columns and len(orders := date_orders(frame["ts"], relation, now)) == 1:
         found["date_order"] = orders[0]
     if not relation.decimal and "amount" in frame.columns and (marks := decimal_marks(frame["amount"])):
         found["decimal"] = marks[0]

@@ -1,11 +1,12 @@
 """Each node's most recent edges, per relation, kept up to date from the rows that change."""
 
 import numpy as np
-from numba import njit, types
-from numba.typed import Dict
+import polars as pl
+from numba import njit
 
 from linkstream.encoders.bins import LAST
-from linkstream.state.index import grown
+from linkstream.schemas.columns import unpacked
+from linkstream.state.index import Index, grown
 from linkstream.state.keys import fingerprints, split_edges
 from linkstream.state.tracks import Tracks
 
@@ -23,7 +24,7 @@ class Adjacency:
         self.node_hash, self.node_type = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.owner, self.other, self.relation = (np.zeros(0, np.int32) for _ in range(3))
         self.last = np.zeros(0, np.int64)
-        self._by_pair = _new_index()
+        self._by_pair = Index()  # whose slots are those of the edges
         self._nodes = self._edges = 0
         tracks.edges.touch(np.arange(len(tracks.edges)))
 
@@ -37,10 +38,11 @@ class Adjacency:
 
     def find(self, owner: np.ndarray, relation: np.ndarray, other: np.ndarray) -> np.ndarray:
         """The slot of each edge, listed or not, live or not, or -1."""
-        return _find(self._by_pair, self._pair(owner, relation, other))
+        return self._by_pair.slots(self._pair(owner, relation, other), add=False)
 
-    def _pair(self, owner: np.ndarray, relation: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return (owner.astype(np.int64) * self.recent.shape[1] + relation) << 31 | other
+    def _pair(self, owner: np.ndarray, relation: np.ndarray, other: np.ndarray) -> pl.Series:
+        pairs = (owner.astype(np.int64) * self.recent.shape[1] + relation) << 31 | other
+        return unpacked(pairs, 8 * np.arange(len(pairs) + 1))
 
     def _add_edges(self) -> None:
         added = slice(self._edges, len(self.tracks.edges))
@@ -50,7 +52,7 @@ class Adjacency:
             grown(array, added.stop) for array in (self.owner, self.other, self.relation, self.last)
         )
         self.owner[added], self.other[added], self.relation[added] = owner, other, relation
-        _insert(self._by_pair, self._pair(owner, relation, other), added.start)
+        self._by_pair.slots(self._pair(owner, relation, other), add=True)
         self._edges = added.stop
 
     def _add_nodes(self) -> None:
@@ -62,26 +64,6 @@ class Adjacency:
         for code, kind in enumerate(self.tracks.spec.types):
             self.node_type[added][keys.bin.starts_with(f"{kind}:".encode()).to_numpy()] = code
         self._nodes = added.stop
-
-
-@njit(cache=True)
-def _new_index() -> dict[int, int]:
-    return Dict.empty(types.int64, types.int64)
-
-
-@njit(cache=True, nogil=True)
-def _insert(index: dict[int, int], pairs: np.ndarray, start: int) -> None:
-    for place, pair in enumerate(pairs):
-        index[pair] = start + place
-
-
-@njit(cache=True, nogil=True)
-def _find(index: dict[int, int], pairs: np.ndarray) -> np.ndarray:
-    slots = np.full(len(pairs), -1)
-    for place, pair in enumerate(pairs):
-        if pair in index:
-            slots[place] = index[pair]
-    return slots
 
 
 @njit(cache=True, nogil=True)

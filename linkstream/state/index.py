@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch
-from linkstream.schemas.columns import Packed, packed, unpacked
+from linkstream.schemas.columns import Bytes, Packed, packed, unpacked
 from linkstream.state.keys import fingerprints
 
+USUAL_KEY = 48  # bytes
 LOW, HASH = 0xFFFFFFFF, 0x7FFFFFFF
 
 
@@ -27,22 +28,24 @@ class Index:
     The hash only finds candidates: whole keys are compared, so two never share a slot.
     """
 
-    def __init__(self) -> None:
-        self._data, self._bounds = np.zeros(0, np.uint8), np.zeros(1, np.int64)
-        self._hashes, self._buckets = np.zeros(0, np.int32), np.zeros(16, np.int64)
+    def __init__(self, room: int = 0) -> None:
+        """Address space is set aside for `room` usual keys."""
+        self._data, self._bounds = np.zeros(USUAL_KEY * room, np.uint8), np.zeros(room + 1, np.int64)
+        self._hashes, self._buckets = np.zeros(room, np.int32), np.zeros(256, np.int64)
         self._size = 0
 
     def __len__(self) -> int:
         return self._size
 
-    def slots(self, keys: pl.Series, add: bool) -> np.ndarray:
+    def slots(self, keys: Bytes | Packed, add: bool) -> np.ndarray:
         """An unknown key gets the next slot, or -1 without `add`."""
-        data, bounds = packed(keys)
-        hashes, slots, done = (fingerprints(keys) & HASH).astype(np.int32), np.empty(len(keys), np.int64), 0
+        data, bounds = keys = packed(keys)
+        hashes = (fingerprints(keys) & HASH).astype(np.int32)
+        slots, done = np.empty(len(hashes), np.int64), 0
         while True:
             held = (self._buckets, self._hashes, self._data, self._bounds, self._size)
             done, self._size = _search(*held, hashes, data, bounds, add, slots, done)
-            if done == len(keys):
+            if done == len(slots):
                 return slots
             self._make_room(bounds[done + 1] - bounds[done])
 
@@ -68,8 +71,8 @@ class Index:
         self._data = grown(self._data, max(self._bounds[self._size] + length, 4096))
         self._hashes = grown(self._hashes, max(self._size + 1, 256))
         self._bounds = grown(self._bounds, len(self._hashes) + 1)
-        if len(self._buckets) < 3 * len(self._hashes) // 2:
-            self._buckets = np.zeros(1 << (3 * len(self._hashes) // 2).bit_length(), np.int64)
+        if 2 * self._size >= len(self._buckets):
+            self._buckets = np.zeros(2 * len(self._buckets), np.int64)
             _fill(self._buckets, self._hashes[: self._size])
 
 
@@ -89,7 +92,7 @@ def _search(buckets, own_hashes, own_data, own_bounds, size, hashes, data, bound
                 slot = held
             place = (place + 1) & mask
         if slot < 0 and add:
-            if size == len(own_hashes) or own_bounds[size] + len(key) > len(own_data):
+            if size == min(len(own_hashes), len(buckets) // 2) or own_bounds[size] + len(key) > len(own_data):
                 return i, size
             copy(key, own_data[own_bounds[size] :])
             own_hashes[size], own_bounds[size + 1] = hashes[i], own_bounds[size] + len(key)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from linkstream.encoders.kernels import kernel
-from linkstream.schemas.columns import Bytes, packed
+from linkstream.encoders.kernels import copy, kernel
+from linkstream.schemas.columns import Bytes, Packed, column, packed
 
 SEPARATOR = b"\xff"
 FIRST_ROW = b"a"
@@ -21,9 +21,32 @@ def node_key(node_type: pl.Expr, node: pl.Expr) -> pl.Expr:
     return pl.concat_str(node_type, node, separator=":").cast(pl.Binary)
 
 
-def edge_prefixes(relations: int) -> list[bytes]:
-    """What stands between the two node keys, for each relation code."""
-    return [SEPARATOR + bytes([code]) for code in range(relations)]
+def side_keys(
+    ids: pl.Series, types: list[str], near: np.ndarray, far: np.ndarray, relation: np.ndarray
+) -> tuple[Packed, Packed]:
+    """The keys of nodes and of their views of edges. `near` and `far` are `[2, sides]`: places in `types` and `ids`."""
+    names = [f"{kind}:".encode() for kind in types] + [SEPARATOR + bytes([code]) for code in range(len(types) // 2)]
+    pool, offsets = packed(column(names).append(column(ids))), np.array([[0], [len(names)]])
+    parts = np.vstack([near + offsets, relation + len(types), far + offsets])
+    return _joined(pool, parts[:2]), _joined(pool, parts)
+
+
+def _joined(pool: Packed, parts: np.ndarray) -> Packed:
+    """Key i is the pool's items `parts[:, i]`, one after another."""
+    bounds = np.zeros(parts.shape[1] + 1, np.int64)
+    np.cumsum(np.diff(pool.bounds).take(parts).sum(axis=0), out=bounds[1:])
+    _join(*pool, parts, data := np.empty(bounds[-1], np.uint8))
+    data.flags.writeable = bounds.flags.writeable = False  # as those of `packed` are, so that Numba compiles once
+    return Packed(data, bounds)
+
+
+@kernel
+def _join(pool: np.ndarray, bounds: np.ndarray, parts: np.ndarray, data: np.ndarray) -> None:
+    end = 0
+    for key in range(parts.shape[1]):
+        for part in parts[:, key]:
+            copy(pool[bounds[part] : bounds[part + 1]], data[end:])
+            end += bounds[part + 1] - bounds[part]
 
 
 def is_edge(keys: pl.Series) -> np.ndarray:
@@ -50,11 +73,12 @@ def partition_of(keys: Bytes, partitions: int) -> np.ndarray:
     return _murmur2(*packed(keys)) % partitions
 
 
-def fingerprints(*parts: Bytes, after_each: bytes = b"") -> np.ndarray:
+def fingerprints(*parts: Bytes | Packed, after_each: bytes = b"") -> np.ndarray:
     """A non-negative 63-bit hash of each key, which may come as columns of parts to be joined."""
-    hashes = np.full(len(parts[0]), 0xCBF29CE484222325, np.uint64)
-    for part in parts:
-        _fnv1a(*packed(part), np.frombuffer(after_each, np.uint8), hashes)
+    columns = list(map(packed, parts))
+    hashes = np.full(len(columns[0].bounds) - 1, 0xCBF29CE484222325, np.uint64)
+    for part in columns:
+        _fnv1a(*part, np.frombuffer(after_each, np.uint8), hashes)
     return ((hashes ^ hashes >> 32) >> 1).view(np.int64)
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.kernels import copy, kernel, prefetch_row
-from linkstream.schemas.columns import Bytes, Entries, column, packed, unpacked
+from linkstream.schemas.columns import Bytes, Entries, Packed, packed, unpacked
 from linkstream.state.index import Index, grown
 
 KEY_OVERHEAD = 90  # bytes per row: a usual key, its part of the index, and its stamps
@@ -22,7 +22,7 @@ class Table:
     def __init__(self, width: int, fetch: Callable[[pl.Series], pl.Series] | None = None, room: int = 0) -> None:
         self.rows = np.zeros((room // (8 * width), width))
         self.used_in, self.unsaved_since = np.zeros(0, np.int64), np.zeros(0, np.int64)  # stamps, for a `Cache`
-        self._changed, self._index, self._fetch = np.zeros(0, bool), Index(), fetch
+        self._changed, self._index, self._fetch = np.zeros(0, bool), Index(len(self.rows)), fetch
         self.lookups = self.misses = 0
 
     def __len__(self) -> int:
@@ -36,9 +36,9 @@ class Table:
         """Those of `slots`, or all."""
         return self._index.keys(np.arange(len(self)) if slots is None else slots)
 
-    def locate(self, keys: Bytes) -> np.ndarray:
+    def locate(self, keys: Bytes | Packed) -> np.ndarray:
         """The slot of each key. One that is neither here nor in the store gets a blank row."""
-        start, slots, end = len(self), self._index.slots(column(keys), add=True), len(self)
+        start, slots, end = len(self), self._index.slots(keys, add=True), len(self)
         self.lookups += len(slots)
         self.misses += end - start
         if end > start:
@@ -51,7 +51,7 @@ class Table:
 
     def peek(self, keys: Bytes) -> np.ndarray:
         """A copy of each key's row. One that is not here reads as blank, and is not added."""
-        slots = self._index.slots(column(keys), add=False)
+        slots = self._index.slots(keys, add=False)
         rows = np.zeros((len(slots), self.rows.shape[1]))
         rows[slots >= 0] = self.rows[slots[slots >= 0]]
         return rows

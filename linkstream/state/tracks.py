@@ -18,7 +18,8 @@ class Tracks:
     """With a `store`, the tables are a cache of it. Each sets aside `room` bytes of address space."""
 
     def __init__(self, spec: Spec, store: Store | None = None, room: int = 0) -> None:
-        self.spec, self.forgot_at, self._store = spec, 0, store
+        self.spec, self._store = spec, store
+        self.forgot_at = self.prunings = 0
         fetch = store.get if store else None
         self.edges = Table(Layout.of_edges(spec).width, fetch, room)
         self.nodes = Table(Layout.of_nodes(spec).width, fetch, room)
@@ -45,3 +46,12 @@ class Tracks:
         if self.spec.attribute_width:
             self.attributes.assign(column([ATTRIBUTE]) + nodes, [None] * len(nodes))
         self.forgot_at = at
+
+    def prune(self, before: int) -> None:
+        """Free the rows that expired before a time, once they are a quarter of all. That changes slots."""
+        tables = (self.edges, self.nodes)
+        live = [table.rows[: len(table), LAST] + self.spec.window >= before for table in tables]
+        if 4 * sum(mask.sum() for mask in live) < 3 * sum(map(len, tables)):
+            for table, mask in zip(tables, live, strict=True):
+                table.retain(mask)
+            self.prunings += 1

@@ -88,7 +88,7 @@ def build_batches(producer: AIOKafkaProducer, keys: pl.Series, values: pl.Series
     batch = empty()
     for some_keys, some_values in zip(in_lists(keys), in_lists(values), strict=True):
         while some_keys:
-            fields = (count(batch._relative_offset), repeat(now), some_keys, some_values, repeat([]))
+            fields = (count(batch._relative_offset), repeat(now), some_keys, some_values, repeat(list[Any]()))
             taken = len(list(takewhile(truth, map(batch._builder.append, *fields))))  # None means full
             batch._relative_offset += taken
             some_keys, some_values = some_keys[taken:], some_values[taken:]

@@ -40,8 +40,13 @@ class LocalCopy:
         self._unsaved: deque[tuple[int, int, int]] = deque()  # commits: the clock, the cache's stamp, the end offset
         self.is_committed = True  # whether the cache holds nothing that the changelog lacks
 
+    @property
+    def position(self) -> int:
+        """The store holds every change below this offset."""
+        return self._extent.position
+
     async def restore(self, settings: Settings, changelog: Topic, shard: int, offsets: range) -> None:
-        missing = range(max(offsets.start, self._extent.position), offsets.stop)
+        missing = range(max(offsets.start, self.position), offsets.stop)
         async for batch in read_range(settings, changelog(shard), missing):
             self._extent.position = batch.position
             self._write(Entries(batch.records["key"], batch.records["value"]).sorted())

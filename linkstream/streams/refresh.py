@@ -87,7 +87,7 @@ class RefreshTask(Task):
             self._saved, live = saved, refresh.snapshot.live[nodes].sum()
             metrics.REFRESHED_NODES.labels("published").inc(live)
             metrics.REFRESHED_NODES.labels("tombstoned").inc(len(nodes) - live)
-        await asyncio.to_thread(self._graph.prune, boundary)
+        await asyncio.to_thread(self._graph.tracks.prune, boundary)
         self._published_at = clock()
 
     def _begin(self, boundary: int) -> tuple[Refresh, np.ndarray]:

@@ -80,6 +80,7 @@ def _refresh_child(settings: Settings, model: Path, pipe: Connection) -> None:
                 pipe.send(list(metrics.REGISTRY.collect()))
         os._exit(1)  # the parent was killed
 
+    os.nice(10)  # where cores are short, edge records come first
     threading.Thread(target=answer_scrapes, daemon=True).start()
     _exit_after(settings, lambda: _work(settings, model, "refresh", []))
 

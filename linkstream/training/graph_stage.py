@@ -50,9 +50,7 @@ def sampled_embeddings(
     """Like `Inference.embed`, but with gradients, and each node hears about FANOUT of its neighbours."""
     if depth == 0:
         return network.start(*snapshot.node_inputs(nodes))
-    edges, place = snapshot.listed(nodes)
-    heard = _at_most(FANOUT, place * snapshot.lists.shape[1] + snapshot.adjacency.relation[edges], rng)
-    neighbours, blocks = snapshot.blocks(nodes, edges[heard], place[heard])
+    neighbours, blocks = snapshot.blocks(nodes, lambda place: _at_most(FANOUT, place, rng))
     below, index = np.unique(np.r_[nodes, neighbours], return_inverse=True)
     vectors = sampled_embeddings(network, snapshot, below, rng, depth - 1).index_select(0, torch.from_numpy(index))
     return network.layers[depth - 1](vectors[: len(nodes)], vectors[len(nodes) :], blocks)
@@ -68,6 +66,8 @@ def _at_most(count: int, group: np.ndarray, rng: np.random.Generator) -> np.ndar
 def _logits(
     network: GraphNetwork, snapshot: Snapshot, pairs: Pairs, nodes: np.ndarray, embeddings: Tensor, known: bool
 ) -> Tensor:
-    a, b = (embeddings.index_select(0, torch.from_numpy(np.searchsorted(nodes, end))) for end in (pairs.a, pairs.b))
-    ends = snapshot.end(pairs.a, pairs.relation, pairs.b, a, known), snapshot.end(*pairs[::-1], b, known)
+    def embed(some: np.ndarray) -> Tensor:
+        return embeddings.index_select(0, torch.from_numpy(np.searchsorted(nodes, some)))
+
+    ends = snapshot.end(*pairs, embed, known), snapshot.end(*pairs[::-1], embed, known)
     return network.link_logits(*ends, torch.from_numpy(pairs.relation), known)

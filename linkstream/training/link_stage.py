@@ -26,7 +26,7 @@ NEW_HEAD = Pace(batch=48, passes=3, steps=600)
 
 
 class Links(NamedTuple):
-    """The link heads' inputs, in half precision to save memory."""
+    """The link heads' inputs, with a row of each end's tensors per pair, in half precision to save memory."""
 
     a: End
     b: End
@@ -35,12 +35,19 @@ class Links(NamedTuple):
 
     @classmethod
     def of(cls, inference: Inference, pairs: Pairs, known: bool) -> "Links":
-        a, b = (End(*(part.half() for part in end)) for end in inference.ends(*pairs, known))
+        a, b = (
+            _as(torch.half, end._replace(node=end.node[end.place], embedding=end.embedding[end.place]))
+            for end in inference.ends(*pairs, known)
+        )
         return cls(a, b, torch.from_numpy(pairs.relation), torch.full((len(pairs.a),), inference.snapshot.at))
 
     def logits(self, network: GraphNetwork, known: bool, batch: Tensor) -> Tensor:
-        a, b = (End(*(part.float() for part in take(end, batch))) for end in (self.a, self.b))
+        a, b = (_as(torch.float, take(end, batch)) for end in (self.a, self.b))
         return network.link_logits(a, b, self.relation[batch], known)
+
+
+def _as(kind: torch.dtype, end: End) -> End:
+    return End(*(part.to(kind) for part in end))._replace(place=torch.arange(len(end.place)))
 
 
 class LinkSamples(NamedTuple):

@@ -12,9 +12,9 @@ from torch.nn.functional import logsigmoid
 from linkstream.encoders.bins import COUNT
 from linkstream.encoders.model import Model
 from linkstream.engine.attributes import set_attributes
-from linkstream.engine.paths import nearby
 from linkstream.engine.snapshot import Snapshot
 from linkstream.engine.update import Updater
+from linkstream.engine.walks import nearby
 from linkstream.state.adjacency import Adjacency
 from linkstream.state.table import grown
 from linkstream.state.tracks import Tracks

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
@@ -7,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 from linkstream.cli.main import main
 from linkstream.encoders.model import Model
+from linkstream.engine.cores import ONE_CORE
 from linkstream.engine.refresh import Refresh
 from linkstream.offline import backfill
 from linkstream.schemas.errors import LinkstreamError
@@ -56,6 +58,7 @@ def test_backfill_writes_every_event_and_each_snapshot_with_in_sample_marked(lin
 
 def test_an_interrupted_backfill_looks_unfinished_and_goes_on_to_the_same_result(linkstream, monkeypatch, tmp_path):
     monkeypatch.setattr(backfill, "NODES_PER_PART", 40)
+    monkeypatch.setattr(backfill, "all_cores", lambda: nullcontext(ONE_CORE))
     linkstream("backfill", "-m", "model", "-o", "whole", *INPUTS)
     links, calls = Refresh.links, []
 
@@ -103,7 +106,7 @@ def test_score_is_symmetric_keeps_ids_as_text_and_writes_no_formula(linkstream, 
         (["-m", "nowhere", "-o", "out", *INPUTS], "expected a folder written by `linkstream train` at nowhere"),
         (["-m", "model", "-o", "out", "--only", "edges", *INPUTS], "expected topics among edge-probabilities"),
         (["-m", "model", "-o", "out", "--every", "90m", *INPUTS], "a multiple of refresh.every, 1h"),
-        (["-m", "model", "-o", "out", "--until", "2001-01-01", *INPUTS], "no events in that range"),
+        (["-m", "model", "-o", "out", "--until", "2001-01-01", *INPUTS], "none in that range"),
         (["-m", "model", "-o", "out", "-c", "missing.toml", *INPUTS], "cannot read the settings in missing.toml"),
         (["-m", "model", *INPUTS], "expected -o DIR"),
     ],

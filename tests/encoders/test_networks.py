@@ -3,12 +3,15 @@ import polars as pl
 import pytest
 import torch
 
+from benchmarks.peers.whole_graph import whole_graph
 from linkstream.encoders.layers import PERIODS, Cell, Head
 from linkstream.encoders.model import WEIGHTS, Model
 from linkstream.offline.replay import Replay
 from linkstream.offline.score import score
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import in_order
 from linkstream.schemas.times import DAY
+from tests.histories import simulated
 from tests.models import random_model
 from tests.training.banks import CUTOFF, START, bank_events, bank_model, events_of
 
@@ -61,3 +64,21 @@ def test_a_saved_model_loads_unchanged_and_an_altered_one_is_refused(tmp_path):
     (tmp_path / "other" / WEIGHTS).replace(tmp_path / "one" / WEIGHTS)
     with pytest.raises(LinkstreamError, match="changed after training"):
         Model.load(tmp_path / "one")
+
+
+def test_embeddings_equal_a_plain_whole_graph_pass_of_pyg():
+    replay = Replay(model := random_model(), events := in_order(simulated(3000, 150, 60)))
+    refresh = replay.as_of(events["ts"][-1] + 1)
+    expected = whole_graph(refresh.snapshot, model.graph())
+
+    np.testing.assert_allclose(refresh.inference.embed(np.arange(len(expected))), expected, atol=1e-5)
+
+
+def test_a_pairs_probability_does_not_depend_on_which_others_are_asked_about():
+    events, rng = in_order(simulated(3000, 40, 60)), np.random.default_rng(0)
+    inference = Replay(random_model(), events).as_of(events["ts"][-1] + 1).inference
+    pairs = np.stack([rng.integers(high, size=150) for high in (5, 2, len(inference.snapshot.nodes))])
+    alone = [inference.probability(*pair[:, None])[0] for pair in pairs.T]
+
+    np.testing.assert_allclose(inference.probability(*pairs), alone, rtol=1e-4)
+    assert 10 < inference.snapshot.is_known(*pairs).sum() < 140

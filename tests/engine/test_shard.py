@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from linkstream.engine import shard
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.forgets import Forget, as_events
@@ -37,7 +38,7 @@ def test_resent_events_are_dropped_unless_they_have_no_id(pipeline):
     pipeline.send(events.with_columns(amount=99.0), then_silence=True)
 
     assert sorted(pipeline.records["id"].fill_null("none")) == ["1", "2", "2", "none", "none"]
-    assert sum(shard.totals.duplicates for shard in pipeline.shards) == 3
+    assert sum(each.totals.duplicates for each in pipeline.shards) == 3
 
 
 def test_an_event_beyond_the_dedupe_window_is_handed_back_once(pipeline):
@@ -84,3 +85,16 @@ def test_an_idle_node_is_due_once_per_max_age_and_once_more_on_expiry():
     assert (hours[0], due[-1]) == (1, (240, False))
     assert len(hours) in (2, 3)
     assert np.diff([*hours, 240]).max() <= 7 * 24
+
+
+def test_a_sweep_spares_a_row_whose_stored_copy_alone_has_expired(tmp_path, monkeypatch):
+    monkeypatch.setattr(shard, "SWEPT_PER_STEP", 0)  # a round then lasts many steps, and reaches z last
+    first = frame(*(event(0, f"n{i}", f"n{i}") for i in range(8)), event(0, "z", "zz"))
+    later = [frame(event(10 * DAY + hour * HOUR, *(("z", "zz") if hour == 2 else "ab"))) for hour in range(40)]
+    with Pipeline(MODEL, 1, tmp_path) as pipeline:
+        for events in (first, *later):
+            pipeline.send(events, then_silence=True)
+
+        assert not [key for key in pipeline.stored_keys() if key.startswith(b"account:n")]
+        replay = Replay(MODEL, pl.concat([first, *later]))
+        assert_same_nodes(pipeline.last_refresh(), replay.as_of(later[-1]["ts"][0]))

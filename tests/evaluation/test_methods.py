@@ -9,6 +9,7 @@ from linkstream.evaluation.served import Parts, served, served_events
 from linkstream.evaluation.views import View
 from linkstream.offline.backfill import backfill
 from linkstream.offline.score import score
+from linkstream.offline.timeline import Timeline
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import parse_time
 from tests.models import random_model
@@ -49,7 +50,7 @@ def test_the_models_rows_are_what_score_and_backfill_give(events, whole):
     later = whole.events.filter(pl.col("ts") >= CUTOFF)
     scored = score(model, events, later.select("relation", "src", "dst"), CUTOFF)
     np.testing.assert_allclose(served(model)(None)(view, later), scored["probability"], rtol=1e-5)
-    records = pl.concat(chunk for _, chunk in backfill(model, events, Settings(), ["edge-probabilities"]))
+    records = pl.concat(chunk for _, chunk in backfill(model, Timeline([events]), Settings(), ["edge-probabilities"]))
     found = served_events(model, whole.events, CUTOFF)
     np.testing.assert_allclose(found[-len(later) :], records["probability"][-len(later) :], atol=1e-4)
 

@@ -29,7 +29,7 @@ class Chaos(ExitStack):
         self.kafka = self.enter_context(ExitStack())
         self.start_broker()
         self.cluster = self.enter_context(Cluster(f"127.0.0.1:{self.port}", folder, "chaos", model))
-        self.cluster.configure(cache_mb=2)
+        self.cluster.configure(cache_mb=max(len(events) // 20_000, 2))  # some rows are evicted, and some stay unsaved
         self.streams, self.refresher = [self.cluster.start("stream")], self.cluster.start("refresh")
 
     def start_broker(self):
@@ -52,6 +52,7 @@ class Chaos(ExitStack):
             self.lose_disk,
             self.corrupt_disk,
             self.restart_broker,
+            self.kill_in_a_backlog,
         ]
         return crashes | {fault.__name__: fault for fault in [*others, self.fail_over_refresh]}
 
@@ -126,6 +127,14 @@ class Chaos(ExitStack):
             data = bytearray(path.read_bytes())
             data[len(data) // 4 : len(data) // 2] = self.random.randbytes(len(data) // 2 - len(data) // 4)
             path.write_bytes(data)
+        self.streams = [self.cluster.start("stream")]
+
+    def kill_in_a_backlog(self):
+        """Its releases are cut short, as those of a large one are."""
+        self.stop_streams()
+        self.feed()
+        doomed = self.cluster.start("stream", CRASHING, CRASH_AT="update:after committing:8")
+        assert doomed.wait(300) == -signal.SIGKILL, doomed.log.read_text()
         self.streams = [self.cluster.start("stream")]
 
     def restart_broker(self):

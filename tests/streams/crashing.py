@@ -1,4 +1,7 @@
-"""`linkstream`, but it kills itself at one step of a commit: CRASH_AT=<stage>:<step>:<which commit>."""
+"""`linkstream`, but it kills itself at one step of a commit: CRASH_AT=<stage>:<step>:<which commit>.
+
+Its releases are small and its rows are saved early, so that a short life reaches both.
+"""
 
 import os
 import signal
@@ -7,7 +10,9 @@ from contextvars import ContextVar
 from aiokafka import AIOKafkaProducer
 
 from linkstream.cli.main import main
-from linkstream.state.store import Store
+from linkstream.engine import ordering
+from linkstream.streams import local, update
+from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.task import Task
 
 STEPS = ["before sending", "while sending", "before committing", "after committing", "after writing RocksDB"]
@@ -15,11 +20,11 @@ is_doomed = ContextVar("is_doomed", default=False)
 
 
 def arm(stage, step, countdown):
-    commit, send, finish, write = (
+    commit, send, finish, run = (
         Task.commit,
         AIOKafkaProducer.send_batch,
         AIOKafkaProducer.commit_transaction,
-        Store.write,
+        EngineThread.run,
     )
 
     def reach(point):
@@ -43,15 +48,18 @@ def arm(stage, step, countdown):
         await finish(producer)
         reach("after committing")
 
-    def write_store(*arguments):
-        write(*arguments)
+    async def run_on_engine(engine, work, *arguments):
+        result = await run(engine, work, *arguments)
         reach("after writing RocksDB")
+        return result
 
-    Task.commit, Store.write = counted_commit, write_store
+    Task.commit, EngineThread.run = counted_commit, run_on_engine
     AIOKafkaProducer.send_batch, AIOKafkaProducer.commit_transaction = send_batch, commit_transaction
 
 
 if __name__ == "__main__":
     stage, step, countdown = os.environ["CRASH_AT"].split(":")
+    ordering.LARGEST_RELEASE = update.LARGEST_RELEASE = 200
+    local.LocalCopy.save.__defaults__ = (100,)
     arm(stage, step, int(countdown))
     main()

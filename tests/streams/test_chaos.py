@@ -13,7 +13,7 @@ from tests.streams.chaos import Chaos
 
 SHORT_FORM = [
     "kill -9 in update before committing",
-    "kill -9 in update after committing",
+    "kill_in_a_backlog",
     "kill -9 in route after committing",
     "kill -9 in refresh before committing",
     "scale",

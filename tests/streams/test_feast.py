@@ -14,6 +14,7 @@ from linkstream import LinkstreamError, Settings
 from linkstream.cli.main import app
 from linkstream.offline.backfill import write_backfill
 from linkstream.offline.feast import write_repository
+from linkstream.offline.timeline import Timeline
 from linkstream.schemas.events import in_order
 from linkstream.schemas.records import FEATURE_TOPICS, as_json
 from linkstream.schemas.times import DAY, HOUR
@@ -34,7 +35,7 @@ EVENTS = in_order(
 
 
 def define(folder, settings, model=MODEL, in_sample=False):
-    write_backfill(model, EVENTS, settings, FEATURE_TOPICS, DAY, folder / "out")
+    write_backfill(model, Timeline([EVENTS]), settings, FEATURE_TOPICS, DAY, folder / "out")
     return write_repository(folder / "out", folder / "repo", settings, in_sample)
 
 

@@ -1,0 +1,36 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linkstream.state import index
+from linkstream.state.index import Index
+from linkstream.state.table import Table
+
+keys = st.lists(st.binary(max_size=3) | st.just(b"long" * 2000), max_size=300)
+
+
+@given(st.lists(st.tuples(keys, st.integers(1, 3)), max_size=5), st.booleans())
+def test_an_index_numbers_keys_as_a_dictionary_does_even_when_hashes_collide(rounds, collide):
+    found, expected, bits = Index(), {}, index.HASH
+    index.HASH = 1 if collide else bits
+    try:
+        for some, every in rounds:
+            assert found.slots(some, add=False).tolist() == [expected.get(key, -1) for key in some]
+            assert found.slots(some, add=True).tolist() == [expected.setdefault(key, len(expected)) for key in some]
+            found.keep(np.arange(len(found))[::-every])
+            expected = {key: slot for slot, key in enumerate(list(expected)[::-every])}
+            assert found.keys(np.arange(len(found))).to_list() == list(expected)
+    finally:
+        index.HASH = bits
+
+
+def test_rows_are_stored_without_closing_zeros_and_read_back_whole():
+    table, copy, names = Table(4), Table(4), [b"full", b"short", b"negative zero", b"blank"]
+    slots = table.locate(names)
+    table.rows[slots] = [[1, 2, 3, 4], [0, 2, 0, 0], [1, 2, -0.0, 0], [5, 0, 0, 7]]
+    copy.assign(names, [np.full(4, 9.0).tobytes()] * 4)
+
+    copy.assign(*(entries := table.entries(slots)))
+
+    assert [value and len(value) for value in entries.values] == [32, 16, 24, None]
+    assert copy.rows[:4].tobytes() == table.rows[:3].tobytes() + bytes(32)
