@@ -11,8 +11,9 @@ from benchmarks.measuring import deployment, report
 from benchmarks.throughput import drain
 from benchmarks.workloads import Bench
 from linkstream.schemas.messages import encode_messages
+from linkstream.schemas.times import clock
 from linkstream.streams.batches import as_records
-from linkstream.streams.clients import clock, reader
+from linkstream.streams.clients import reader
 from linkstream.streams.topics import find_topics
 from linkstream.streams.writer import Writer, by_key
 from tests.cluster import Cluster

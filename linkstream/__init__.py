@@ -6,18 +6,8 @@ from typing import TYPE_CHECKING, Any
 from linkstream.schemas.errors import LinkstreamError
 
 if TYPE_CHECKING:
-    from linkstream.api.commands import (
-        backfill,
-        evaluate,
-        evaluate_static,
-        explain,
-        features,
-        groups,
-        score,
-        similar,
-        simulate,
-        train,
-    )
+    from linkstream.api.commands import backfill, explain, features, groups, score, similar, simulate, train
+    from linkstream.api.evaluating import evaluate, evaluate_static
     from linkstream.encoders.model import Model
     from linkstream.schemas.settings import Settings
     from linkstream.streams.reader import Reader
@@ -38,13 +28,14 @@ __all__ = [
     "simulate",
     "train",
 ]
-_CLASSES = {"Model": "encoders.model", "Reader": "streams.reader", "Settings": "schemas.settings"}
+_MODULES = {"Model": "encoders.model", "Reader": "streams.reader", "Settings": "schemas.settings"}
+_MODULES |= dict.fromkeys(("evaluate", "evaluate_static"), "api.evaluating")
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'linkstream' has no attribute {name!r}")
-    return getattr(import_module(f"linkstream.{_CLASSES.get(name, 'api.commands')}"), name)
+    return getattr(import_module(f"linkstream.{_MODULES.get(name, 'api.commands')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -8,8 +8,9 @@ from linkstream.evaluation.splits import Sizes, Split
 from linkstream.evaluation.views import View
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import in_order
-from linkstream.schemas.files import read_events, read_table
+from linkstream.schemas.files import read_events
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.tables import read_table
 from linkstream.schemas.times import parse_duration, parse_time
 
 TERMS = {  # the cutoff and the horizon, by the folder's name. Any other set gets the defaults of `evaluate`

@@ -4,16 +4,26 @@
 its file, by default `linkstream.toml` if there is one. A result is in pandas when its input was.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from linkstream.api.frames import Events, Frame, as_polars, extended, label_source, like, ordered_events
+from linkstream.api.frames import (
+    Events,
+    Frame,
+    ModelSource,
+    Time,
+    as_model,
+    as_time,
+    extended,
+    label_source,
+    like,
+    ordered_events,
+)
 from linkstream.encoders.model import Model
+from linkstream.engine.attributes import check_given
 from linkstream.offline import backfill as backfilling
 from linkstream.offline import explain as explaining
 from linkstream.offline import simulator
@@ -24,16 +34,12 @@ from linkstream.offline.score import PAIR
 from linkstream.offline.score import score as add_scores
 from linkstream.offline.similar import similar as find_similar
 from linkstream.offline.timeline import Timeline
-from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.flat import DEFAULT_TYPE
 from linkstream.schemas.labels import Labels
 from linkstream.schemas.records import FEATURE_TOPICS
 from linkstream.schemas.settings import Settings, SettingsSource, as_settings
 from linkstream.schemas.times import parse_duration, parse_time
 from linkstream.training.score_stage import train_with_labels
-
-ModelSource = Model | str | Path
-Time = str | datetime
 
 
 def simulate(events: int = 200_000, accounts: int = 2_000, days: int = 365, seed: int = 0) -> simulator.Bank:
@@ -57,7 +63,7 @@ def train(
     """
     config = as_settings(settings)
     given = Labels.given(label_source(labels), label_horizon, length := parse_duration(horizon))
-    return train_with_labels(ordered_events(events, config), config, length, _time(until), seed, given)
+    return train_with_labels(ordered_events(events, config), config, length, as_time(until), seed, given)
 
 
 def backfill(
@@ -115,7 +121,7 @@ def similar(
     """The `top` nodes most like each of `nodes`, by default like every node of the type."""
     loaded, ordered, config = _inputs(model, events, settings)
     ids = None if nodes is None else [nodes] if isinstance(nodes, str) else list(map(str, nodes))
-    return like(events, find_similar(loaded, ordered, ids, type, top, _time(at), config.refresh.device))
+    return like(events, find_similar(loaded, ordered, ids, type, top, as_time(at), config.refresh.device))
 
 
 def explain(
@@ -130,80 +136,12 @@ def explain(
 ) -> explaining.Explanation:
     """Which neighbours shape a node's embedding, or a pair's probability. A notebook shows the result's picture."""
     loaded, ordered, _ = _inputs(model, events, settings)
-    found = explaining.explain(loaded, ordered, str(node), None if other is None else str(other), relation, _time(at))
+    found = explaining.explain(loaded, ordered, str(node), None if other is None else str(other), relation, as_time(at))
     return replace(found, table=like(events, found.table))
 
 
-def evaluate(
-    events: Events,
-    *,
-    protocol: str = "out-of-time",
-    horizon: str | None = None,
-    cutoff: Time | None = None,
-    model: ModelSource | None = None,
-    without: str | Sequence[str] = (),
-    labels: Frame | str | Path | None = None,
-    label_horizon: str | None = None,
-    seed: int = 0,
-    output: str | Path | None = None,
-    settings: SettingsSource = None,
-) -> dict[str, Any]:
-    """The model beside the baselines, as in `metrics.json`. The folder `output` gets that file and `report.html`."""
-    from linkstream.evaluation import evaluate as evaluating  # LightGBM and scikit-learn take seconds to import
-
-    config, length = as_settings(settings), parse_duration(horizon) if horizon else None
-    loaded, left_out = None if model is None else _model(model), [without] if isinstance(without, str) else without
-    ordered = ordered_events(events, config)
-    if labels is not None or label_horizon:
-        from linkstream.evaluation.node_scores import evaluate_labels
-
-        if left_out or protocol != "out-of-time":
-            raise LinkstreamError("labels have their own protocol. Leave out `protocol` and `without`")
-        source = label_source(labels)
-        return _reported(
-            evaluate_labels(ordered, source, label_horizon, config, length, _time(cutoff), loaded, seed), output
-        )
-    return _reported(
-        evaluating.evaluate(ordered, config, protocol, length, _time(cutoff), loaded, left_out, seed), output
-    )
-
-
-def evaluate_static(
-    edges: Mapping[str, Frame],
-    nodes: Frame | None = None,
-    *,
-    seed: int = 0,
-    output: str | Path | None = None,
-    settings: SettingsSource = None,
-) -> dict[str, Any]:
-    """`evaluate` by edge sampling, on each relation's frame of `src, dst`. `nodes` has `node` and its attributes."""
-    from linkstream.evaluation import evaluate as evaluating
-
-    if not isinstance(edges, Mapping):
-        raise LinkstreamError(
-            f'expected edges by relation, such as {{"transfer": frame}}, got a {type(edges).__name__}'
-        )
-    tables = {relation: as_polars(frame) for relation, frame in edges.items()}
-    attributes = None if nodes is None else as_polars(nodes)
-    return _reported(evaluating.evaluate_static(tables, attributes, as_settings(settings), seed), output)
-
-
-def _reported(evaluation: dict[str, Any], output: str | Path | None) -> dict[str, Any]:
-    if output is not None:
-        from linkstream.evaluation.report import write_report
-
-        write_report(evaluation, Path(output))
-    return evaluation
-
-
-def _model(model: ModelSource) -> Model:
-    return model if isinstance(model, Model) else Model.load(Path(model))
-
-
 def _inputs(model: ModelSource, events: Events, settings: SettingsSource) -> tuple[Model, pl.DataFrame, Settings]:
-    config = as_settings(settings)
-    return _model(model), ordered_events(events, config), config
-
-
-def _time(time: Time | None) -> int | None:
-    return None if time is None else parse_time(time)
+    loaded, config = as_model(model), as_settings(settings)
+    ordered = ordered_events(events, config)
+    check_given(loaded.spec, events)
+    return loaded, ordered, config

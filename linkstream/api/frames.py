@@ -1,21 +1,26 @@
-"""Users' Polars and pandas frames, on their way in and out."""
+"""Users' arguments, above all Polars and pandas frames, on their way in and out."""
 
 import sys
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from linkstream.encoders.model import Model
 from linkstream.offline.features import check_free
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT, in_order
 from linkstream.schemas.files import frame_events, read_events
 from linkstream.schemas.rules import as_text
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import parse_time
 
 Frame = Any  # a Polars or a pandas DataFrame; pandas need not be installed
 Events = Mapping[str, Frame | str | Path]  # by relation
+ModelSource = Model | str | Path
+Time = str | datetime
 
 
 def ordered_events(events: Events, settings: Settings) -> pl.DataFrame:
@@ -30,6 +35,14 @@ def ordered_events(events: Events, settings: Settings) -> pl.DataFrame:
         for relation, source in events.items()
     ]
     return in_order(pl.concat([EVENT.to_frame(), *parts]))
+
+
+def as_model(model: ModelSource) -> Model:
+    return model if isinstance(model, Model) else Model.load(Path(model))
+
+
+def as_time(time: Time | None) -> int | None:
+    return None if time is None else parse_time(time)
 
 
 def label_source(labels: Frame | str | Path | None) -> pl.DataFrame | Path | None:

@@ -43,17 +43,20 @@ def backfill(
     import polars as pl
 
     from linkstream.encoders.model import Model
+    from linkstream.engine.attributes import check_given
     from linkstream.offline.backfill import write_backfill
     from linkstream.offline.replay import checked
     from linkstream.offline.timeline import Timeline
     from linkstream.schemas.events import EVENT, bears_on
     from linkstream.schemas.files import event_pieces
-    from linkstream.schemas.records import FEATURE_TOPICS
+    from linkstream.schemas.records import EDGE_PROBABILITIES, FEATURE_TOPICS
     from linkstream.schemas.settings import load_settings
     from linkstream.schemas.times import format_time, parse_duration, parse_time
 
     settings, loaded = load_settings(config), Model.load(model)
     topics = [topic.removeprefix(f"{settings.name}.") for topic in only or FEATURE_TOPICS]
+    if not from_topics and (load or topics != [EDGE_PROBABILITIES]):
+        check_given(loaded.spec, inputs or [])
     period = parse_duration(every) if every else None
     start, end = parse_time(since) if since else 0, parse_time(until) if until else 2**62
     in_range = bears_on(start, end)

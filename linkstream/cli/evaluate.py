@@ -7,8 +7,11 @@ import typer
 
 from linkstream.cli.options import Config, Inputs, LabelFile, LabelHorizon, Seed, output
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import parse_duration, parse_time
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from linkstream.schemas.settings import Settings
 
 
@@ -46,16 +49,22 @@ def evaluate(
     settings = load_settings(config)
     if folder.exists() and not folder.is_dir():
         raise LinkstreamError(f"expected {folder} to be a folder, and it is a file. Choose another -o")
-    if label_file or label_horizon:
-        if protocol or without or static or nodes:
-            raise LinkstreamError(
-                "labels have their own protocol. Leave out --protocol, --without, --static and --nodes"
-            )
-        evaluation = _of_labels(inputs, settings, label_file, label_horizon, horizon, cutoff, model, seed)
-    elif not (static or nodes):
-        evaluation = _of_events(
-            inputs, settings, protocol or "out-of-time", horizon, cutoff, model, without or [], seed
-        )
+    labels = (label_file, label_horizon) if label_file or label_horizon else None
+    if labels and (protocol or without or static or nodes):
+        raise LinkstreamError("labels have their own protocol. Leave out --protocol, --without, --static and --nodes")
+    if not (static or nodes):
+        terms = parse_duration(horizon) if horizon else None, parse_time(cutoff) if cutoff else None
+        events = _events(inputs, settings)
+
+        from linkstream.encoders.model import Model
+        from linkstream.evaluation.evaluate import evaluate
+        from linkstream.evaluation.node_scores import evaluate_labels
+
+        given = Model.load(model) if model else None
+        if labels:
+            evaluation = evaluate_labels(events, *labels, settings, *terms, given, seed)
+        else:
+            evaluation = evaluate(events, settings, protocol or "out-of-time", *terms, given, without or [], seed)
     elif horizon or cutoff or model or without or protocol not in (None, "edge-sampling"):
         raise LinkstreamError(
             "a static graph has no times, and is judged by edge sampling. "
@@ -70,58 +79,21 @@ def evaluate(
     print(*describe(evaluation), folder / REPORT, sep="\n")
 
 
-def _of_events(
-    inputs: list[str],
-    settings: "Settings",
-    protocol: str,
-    horizon: str | None,
-    cutoff: str | None,
-    model: Path | None,
-    without: list[str],
-    seed: int,
-) -> dict[str, Any]:
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events
-    from linkstream.schemas.times import parse_duration, parse_time
+def _events(inputs: list[str], settings: "Settings") -> "pl.DataFrame":
+    from linkstream.schemas.files import read_in_order
 
-    length, at = parse_duration(horizon) if horizon else None, parse_time(cutoff) if cutoff else None
     try:
-        events = in_order(read_events(inputs, settings))
+        return read_in_order(inputs, settings)
     except LinkstreamError as error:
         hint = ". For an edge list without times, add --static" if "a column 'ts'" in str(error) else ""
         raise LinkstreamError(f"{error}{hint}") from None
-
-    from linkstream.encoders.model import Model
-    from linkstream.evaluation.evaluate import evaluate
-
-    return evaluate(events, settings, protocol, length, at, Model.load(model) if model else None, without, seed)
-
-
-def _of_labels(
-    inputs: list[str],
-    settings: "Settings",
-    label_file: Path | None,
-    label_horizon: str | None,
-    horizon: str | None,
-    cutoff: str | None,
-    model: Path | None,
-    seed: int,
-) -> dict[str, Any]:
-    from linkstream.encoders.model import Model
-    from linkstream.evaluation.node_scores import evaluate_labels
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events
-    from linkstream.schemas.times import parse_duration, parse_time
-
-    length, at = parse_duration(horizon) if horizon else None, parse_time(cutoff) if cutoff else None
-    events, given = in_order(read_events(inputs, settings)), Model.load(model) if model else None
-    return evaluate_labels(events, label_file, label_horizon, settings, length, at, given, seed)
 
 
 def _of_static_graph(inputs: list[str], nodes: Path | None, settings: "Settings", seed: int) -> dict[str, Any]:
     import polars as pl
 
-    from linkstream.schemas.files import read_table, split_input
+    from linkstream.schemas.files import split_input
+    from linkstream.schemas.tables import read_table
 
     tables: dict[str, list[pl.DataFrame]] = {}
     for relation, path in (split_input(argument, settings) for argument in inputs):

@@ -19,16 +19,15 @@ def features(
     config: Config = None,
 ) -> None:
     """Add to each row the features that the live topics held at its time, as flat columns."""
-    from linkstream.encoders.model import Model
+    from linkstream.cli.reading import model_and_events
     from linkstream.offline.features import IDS, features
     from linkstream.offline.outputs import table_writer
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events, read_table
     from linkstream.schemas.settings import load_settings
+    from linkstream.schemas.tables import read_table
 
-    settings, loaded, write = load_settings(config), Model.load(model), table_writer(target)
+    settings, write = load_settings(config), table_writer(target)
     asked = read_table(rows, text=IDS)
-    found = features(loaded, in_order(read_events(inputs, settings)), asked, settings, in_sample)
+    found = features(*model_and_events(model, inputs, settings), asked, settings, in_sample)
     write(found)
     unknown = found.select("^(src_|dst_)?as_of$").null_count().sum_horizontal().item()
     print(

@@ -5,6 +5,7 @@ import typer
 
 from linkstream.cli.options import Config
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import clock
 
 
 def init(
@@ -16,7 +17,6 @@ def init(
     config: Config = None,
 ) -> None:
     """Look at your files, write the settings that read them, and try those settings."""
-    import time
 
     from linkstream.schemas.proposal import name_relations, propose_settings
     from linkstream.schemas.settings import DEFAULT_FILE
@@ -25,7 +25,7 @@ def init(
     if target.exists() and not force:
         raise LinkstreamError(f"{target} already exists. Pass --force to replace it, or -c FILE to write another")
     relations = name_relations(files)
-    target.write_text(propose_settings(relations, encoding, time.time_ns() // 10**6), "utf-8")
+    target.write_text(propose_settings(relations, encoding, clock()), "utf-8")
     print(f"Wrote {target}. Check the columns that it proposes.")
     for name, paths in relations.items():
         for path in paths:

@@ -30,17 +30,15 @@ def similar(
     config: Config = None,
 ) -> None:
     """List the accounts most like given ones, or like every one, by counterparties, devices and embedding."""
-    from linkstream.encoders.model import Model
+    from linkstream.cli.reading import model_and_events
     from linkstream.offline.similar import similar
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events
     from linkstream.schemas.settings import load_settings
 
     settings, time, write = load_settings(config), parse_time(at) if at else None, _writer(target)
     ids, inputs = _split(words, settings)
     if not (ids or target):
         raise LinkstreamError("expected some ids before the inputs, or -o FILE to compare every node")
-    loaded, events = Model.load(model), in_order(read_events(inputs, settings))
+    loaded, events = model_and_events(model, inputs, settings)
     found = similar(loaded, events, ids or None, node_type, top, time, settings.refresh.device)
     write(found)
     if target:
@@ -60,12 +58,10 @@ def explain(
     config: Config = None,
 ) -> None:
     """Show who influences a node and its likely hidden links, or the neighbours behind a pair's probability."""
-    from linkstream.encoders.model import Model
+    from linkstream.cli.reading import model_and_events
     from linkstream.offline.explain import explain
     from linkstream.offline.outputs import staged
     from linkstream.offline.picture import printable
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events
     from linkstream.schemas.settings import load_settings
 
     settings, time, write = load_settings(config), parse_time(at) if at else None, _writer(target)
@@ -74,7 +70,7 @@ def explain(
         raise LinkstreamError(f"expected one or two nodes before the inputs, got {len(nodes)}")
     if picture and picture.suffix.lower() != ".svg":
         raise LinkstreamError(f"expected a picture file that ends in .svg, got {picture}")
-    loaded, events = Model.load(model), in_order(read_events(inputs, settings))
+    loaded, events = model_and_events(model, inputs, settings)
     found = explain(loaded, events, nodes[0], nodes[1] if nodes[1:] else None, relation, time)
     if picture:
         with staged(picture) as draft:

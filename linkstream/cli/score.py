@@ -15,15 +15,14 @@ def score(
     config: Config = None,
 ) -> None:
     """Give any pairs their graph-aware probability of an event within the horizon."""
-    from linkstream.encoders.model import Model
+    from linkstream.cli.reading import model_and_events
     from linkstream.offline.outputs import table_writer
     from linkstream.offline.score import PAIR, score
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events, read_table
     from linkstream.schemas.settings import load_settings
+    from linkstream.schemas.tables import read_table
     from linkstream.schemas.times import parse_time
 
-    settings, loaded, time, write = load_settings(config), Model.load(model), parse_time(at), table_writer(target)
+    settings, time, write = load_settings(config), parse_time(at), table_writer(target)
     asked = read_table(pairs, text=PAIR)
-    write(score(loaded, in_order(read_events(inputs, settings)), asked, time, settings.refresh.device))
+    write(score(*model_and_events(model, inputs, settings), asked, time, settings.refresh.device))
     print(f"{target}: {len(asked):,} pairs")

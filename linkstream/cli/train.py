@@ -21,8 +21,7 @@ def train(
 ) -> None:
     """Fit and calibrate a model on a history of events."""
     from linkstream.offline.outputs import staged
-    from linkstream.schemas.events import in_order
-    from linkstream.schemas.files import read_events
+    from linkstream.schemas.files import read_in_order
     from linkstream.schemas.labels import Labels
     from linkstream.schemas.settings import load_settings
     from linkstream.schemas.times import format_time, parse_duration, parse_time
@@ -30,7 +29,7 @@ def train(
     settings, length, end = load_settings(config), parse_duration(horizon), parse_time(until) if until else None
     _check_replaceable(folder)
     labels = Labels.given(label_file, label_horizon, length)
-    events = in_order(read_events(inputs, settings))
+    events = read_in_order(inputs, settings)
 
     from linkstream.training.report import describe
     from linkstream.training.score_stage import train_with_labels

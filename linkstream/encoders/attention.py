@@ -32,6 +32,9 @@ class Attention(GATConv):
     def __init__(self, width: int) -> None:
         super().__init__(width, width // HEADS, HEADS, edge_dim=EDGE_ATTRIBUTES, add_self_loops=False)
 
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG would leave generated code in the temporary folder, for a `forward` that linkstream does not call."""
+
     def shares(self, own: Tensor, theirs: Tensor, block: Block) -> Tensor:
         """Of its node's attention, for each edge: `[edges, HEADS]`."""
         scores = (own @ _folded(self.att_dst, self.lin.weight)).index_select(0, block.place)

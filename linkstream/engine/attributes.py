@@ -4,7 +4,7 @@ A row has the record's `ts` in the column LAST. After that it is read as float32
 is given, then per category or token list a column for each known word and one for all others.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from linkstream.encoders.spec import Spec
 from linkstream.schemas.attributes import Values, values_of
 from linkstream.schemas.columns import column
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import ATTRIBUTES
 from linkstream.state.keys import ATTRIBUTE
 from linkstream.state.tracks import Tracks
 
@@ -47,6 +48,15 @@ def check_declared(spec: Spec, numbers: Collection[str], words: Collection[str])
     for kind, wanted, declared in (("numbers", spec.numbers, numbers), ("categories or tokens", spec.words, words)):
         for name in sorted(set(wanted) - set(declared)):
             raise LinkstreamError(f"the model reads the attribute {name!r}. List it among the {kind} of [attributes]")
+
+
+def check_given(spec: Spec, inputs: Iterable[str]) -> None:
+    """As would every attribute, if their file were left out. `inputs` are RELATION=PATH, or the relations alone."""
+    if spec.attribute_width and ATTRIBUTES not in (each.partition("=")[0] for each in inputs):
+        raise LinkstreamError(
+            "the model reads node attributes, and the inputs have none. Add attributes=PATH, "
+            "with only a header if no node has any"
+        )
 
 
 def _encode(spec: Spec, values: list[Values], out: np.ndarray) -> None:

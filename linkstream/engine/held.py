@@ -29,7 +29,7 @@ class Part(NamedTuple):
     times: np.ndarray  # int64 [3, events]: `ts`, `read`, and 1 for a forget
 
 
-class Held:
+class HeldEvents:
     """Masks and arrays run over all the events, in the order of their arrival."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from linkstream.engine.held import HELD, NO_EVENTS, Held
+from linkstream.engine.held import HELD, NO_EVENTS, HeldEvents
 from linkstream.engine.schedule import Schedule
 from linkstream.schemas.columns import pick
 from linkstream.schemas.events import IDENTITY, ORDER
@@ -69,7 +69,7 @@ class Ordering:
         """Topics other than `topic_ids` are inputs no longer, and must not be waited for."""
         self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
         cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
-        self.held = Held()
+        self.held = HeldEvents()
 
     @property
     def drained(self) -> int:

@@ -13,15 +13,15 @@ from linkstream.evaluation.counters import pair_counters
 from linkstream.evaluation.heuristics import STRUCTURAL, recency, untrained
 from linkstream.evaluation.per_event import EventQuestion
 from linkstream.evaluation.results import EDGE_GRU, LIGHTGBM, MODEL, NODE_GRUS, RECENCY, Answers, summarise
-from linkstream.evaluation.served import edge_gru, node_grus, served, served_events
+from linkstream.evaluation.served import edge_gru, horizon_of, node_grus, served, served_events
 from linkstream.evaluation.splits import EDGE_SAMPLING, OUT_OF_TIME, Method, Sizes, Split
 from linkstream.evaluation.views import View
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import check_relations
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import EVENT, without_attributes
+from linkstream.schemas.events import EVENT, check_some, without_attributes
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.times import DAY, format_duration, format_time
+from linkstream.schemas.times import format_duration, format_time
 from linkstream.training.train import train
 
 DEFAULT_SIZES = Sizes()
@@ -44,9 +44,7 @@ def evaluate(
     """
     _check_request(without_attributes(events), protocol, cutoff, model, without)
     whole = View.of(events, settings)
-    if model:
-        horizon, cutoff = _terms_of(model, horizon, cutoff)
-    horizon = 90 * DAY if horizon is None else horizon
+    horizon, cutoff = horizon_of(model, horizon), _cutoff_for(model, cutoff) if model else cutoff
     if protocol == OUT_OF_TIME:
         cutoff = splits.default_cutoff(whole, horizon) if cutoff is None else cutoff
         split = splits.out_of_time(whole, cutoff, horizon, sizes, seed)
@@ -104,8 +102,7 @@ def _check_request(
             "edge sampling has no cutoff, and trains its own model without the hidden edges. "
             "Leave out --cutoff and --model"
         )
-    if events.is_empty():
-        raise LinkstreamError("the inputs hold no events")
+    check_some(events)
     given = sorted(events["relation"].unique())
     for name in without:
         if name not in given or len(given) < 2:
@@ -115,16 +112,14 @@ def _check_request(
             )
 
 
-def _terms_of(model: Model, horizon: int | None, cutoff: int | None) -> tuple[int, int]:
+def _cutoff_for(model: Model, cutoff: int | None) -> int:
     spec = model.spec
-    if horizon not in (None, spec.horizon):
-        raise LinkstreamError(f"the model's horizon is {format_duration(spec.horizon)}. Leave out --horizon")
     if cutoff is not None and cutoff < spec.trained_until:
         raise LinkstreamError(
             f"the model was trained until {format_time(spec.trained_until)}, so it has seen what follows the cutoff "
             f"{format_time(cutoff)}. Choose a later --cutoff, or leave out --model"
         )
-    return spec.horizon, spec.trained_until if cutoff is None else cutoff
+    return spec.trained_until if cutoff is None else cutoff
 
 
 def _models(

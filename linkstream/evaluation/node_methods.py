@@ -50,7 +50,7 @@ class Cases(NamedTuple):
                 edges, owner = snapshot.listed(np.arange(len(snapshot.nodes)))
                 graph, is_before = np.stack([snapshot.other[edges], owner]), False
         samples = ScoreSamples.joined(parts)
-        keys = samples.rows.select(node_key(pl.col("type"), pl.col("node"))).to_series().to_list()
+        keys = samples.rows.select(node_key(pl.col("type"), pl.col("node"))).to_series()
         slots = snapshot.nodes.locate(keys)
         return cls(model, samples, np.vstack(counters), np.vstack(embeddings), slots, torch.from_numpy(graph))
 

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from linkstream.encoders.model import Model
-from linkstream.encoders.spec import Spec
 from linkstream.evaluation.metrics import measure
 from linkstream.evaluation.node_methods import NODE_GRU, PLAIN_GCN, Cases, answers
 from linkstream.evaluation.results import MODEL
+from linkstream.evaluation.served import horizon_of
 from linkstream.evaluation.splits import OUT_OF_TIME
 from linkstream.offline.progress import with_progress
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import without_attributes
+from linkstream.schemas.events import check_some, without_attributes
 from linkstream.schemas.labels import FEWEST, Labels, check_enough
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import format_duration, format_time
@@ -43,13 +43,10 @@ def evaluate_labels(
 
     No weight has seen an event from after the cutoff, and only labels from the cutoff on are tested.
     """
-    if model and horizon not in (None, model.spec.horizon):
-        raise LinkstreamError(f"the model's horizon is {format_duration(model.spec.horizon)}. Leave out --horizon")
-    horizon = model.spec.horizon if model else Spec.horizon if horizon is None else horizon
+    horizon = horizon_of(model, horizon)
     if not (labels := Labels.given(source, label_horizon, horizon)):
         raise LinkstreamError("expected labels of node, ts and label")
-    if without_attributes(events).is_empty():
-        raise LinkstreamError("the inputs hold no events")
+    check_some(without_attributes(events))
     labels.check(model.spec.types if model else node_types(events, settings), None)
     protocol, cutoff = _plan(events, labels, horizon, cutoff, model)
     model = model or train(events, settings, horizon, cutoff, seed)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
+from linkstream.encoders.spec import Spec
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.sides import KeyedSides, split_sides
 from linkstream.evaluation.boosting import boosted
@@ -15,13 +16,21 @@ from linkstream.evaluation.views import View, by_part
 from linkstream.offline.replay import Replay
 from linkstream.offline.score import score
 from linkstream.schemas.columns import Packed
+from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT
+from linkstream.schemas.times import format_duration
 from linkstream.state.table import Table
 
 
 def model_events(model: Model, events: pl.DataFrame) -> pl.DataFrame:
     """What `run` would read of numbered events: the relations that its model knows."""
     return events.filter(pl.col("relation").is_in(list(model.spec.relations))).select(EVENT.names())
+
+
+def horizon_of(model: Model | None, asked: int | None) -> int:
+    if model and asked not in (None, model.spec.horizon):
+        raise LinkstreamError(f"the model's horizon is {format_duration(model.spec.horizon)}. Leave out --horizon")
+    return model.spec.horizon if model else Spec.horizon if asked is None else asked
 
 
 def served(model: Model, device: str = "cpu") -> Method:

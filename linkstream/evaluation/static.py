@@ -12,6 +12,7 @@ from linkstream.schemas.events import EVENT, in_order
 from linkstream.schemas.input_settings import Relation
 from linkstream.schemas.rules import as_text
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.tables import check_filled
 from linkstream.schemas.times import DAY
 
 START, SPAN, HORIZON = 10_957 * DAY, 100 * DAY, 10 * DAY  # from 2000-01-01
@@ -63,8 +64,7 @@ def _ids(table: pl.DataFrame, column: str, source: str) -> pl.Series:
     if column not in table.columns or table[column].dtype.is_nested():
         raise LinkstreamError(f"expected a column {column!r} of ids in {source}, got {', '.join(table.columns)}")
     ids = as_text(table[column])
-    for row in (ids.fill_null("") == "").arg_true().head(1):
-        raise LinkstreamError(f"row {row + 1} of {source} has no {column}")
+    check_filled(ids.to_frame(column), [column], source)
     return ids
 
 

@@ -15,12 +15,11 @@ from linkstream.engine.sides import end_key
 from linkstream.offline.progress import with_progress
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import FORGET, IDENTITY, without_attributes
-from linkstream.schemas.records import EDGE_PROBABILITIES, EDGE_RECORD
+from linkstream.schemas.records import EDGE_FIGURES, EDGE_PROBABILITIES, EDGE_RECORD
 from linkstream.schemas.times import format_time
 
 TOLERANCE = 1e-4
 EXAMPLES = 5
-FIGURES = ["probability", "prior", "count", "amount_sum", "seconds_since_last"]
 
 
 @dataclass
@@ -119,7 +118,7 @@ def _check_edges(
     is_same = pl.all_horizontal(
         pl.col(name).eq_missing(pl.col(f"{name}_found"))
         | pl.col(name).is_close(pl.col(f"{name}_found"), abs_tol=TOLERANCE).fill_null(False)
-        for name in FIGURES
+        for name in EDGE_FIGURES
     )
     is_excused = (pl.col("ts") >= pl.col("touched")).fill_null(False)
     name = pl.format("{} {} to {} at {}", "relation", "src", "dst", pl.col("ts").cast(pl.Datetime("ms", "UTC")))

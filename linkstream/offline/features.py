@@ -14,7 +14,7 @@ from linkstream.offline.score import PAIR
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.flat import DEFAULT_TYPE, ENDS, NODE_STAMPS, PAYMENT_STAMPS, Held, check_types
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.tables import table_times
+from linkstream.schemas.tables import check_filled, table_times
 from linkstream.schemas.times import format_time
 from linkstream.state.keys import node_key
 
@@ -77,9 +77,7 @@ def _check_filled(rows: pl.DataFrame, columns: list[str]) -> None:
         raise LinkstreamError(
             f"expected rows with node and ts, or with relation, src, dst and ts, got {', '.join(rows.columns)}"
         )
-    for column in columns:
-        for row in (rows[column].fill_null("") == "").arg_true().head(1):
-            raise LinkstreamError(f"data row {row + 1} of the rows has no {column}")
+    check_filled(rows, columns, "the rows")
 
 
 def _refuse_in_sample(times: pl.Series, trained_until: int) -> None:

@@ -7,6 +7,7 @@ from linkstream.encoders.model import Model
 from linkstream.engine.refresh import Refresh
 from linkstream.offline.replay import Replay
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.events import check_some
 from linkstream.schemas.times import format_duration, format_time
 
 
@@ -14,8 +15,7 @@ class Moment:
     """The ordered events before `at`, by default all of them. `nodes` has the slots of `keys`, each `type:id`."""
 
     def __init__(self, model: Model, events: pl.DataFrame, keys: list[str], at: int | None, device: str) -> None:
-        if events.is_empty():
-            raise LinkstreamError("the inputs hold no events")
+        check_some(events)
         self.model, self.at = model, events["ts"][-1] + 1 if at is None else at
         self._replay = Replay(model, events, device)
         self.nodes = self._replay.tracks.nodes.locate([key.encode(errors="replace") for key in keys])

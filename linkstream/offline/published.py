@@ -49,7 +49,7 @@ class Published:
         options = {"left_on": "boundary", "right_on": "ts", "by": "key", "check_sortedness": False}
         ordered = asked.with_row_index().sort("boundary")
         last = ordered.join_asof(activity, allow_exact_matches=False, **options).sort("index")["ts"]  # type: ignore[arg-type]
-        hashes = fingerprints(asked["key"].to_list())
+        hashes = fingerprints(asked["key"])
         due = self._schedule.last_due(asked["boundary"].to_numpy(), last.fill_null(0).to_numpy(), hashes)
         return pl.select(pl.when(asked["boundary"] - last < self._spec.window).then(pl.Series(due))).to_series()
 

@@ -1,6 +1,5 @@
 """Runs the engine over a history, in one process and with no broker."""
 
-import logging
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,13 +14,12 @@ from linkstream.engine.update import Updater
 from linkstream.offline.progress import with_progress
 from linkstream.schemas.attributes import values_of
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import ATTRIBUTES, FORGET, split_attributes
+from linkstream.schemas.events import FORGET, split_attributes
 from linkstream.state.tracks import Tracks
 
 if TYPE_CHECKING:
     from linkstream.engine.refresh import Graph, Refresh
 
-log = logging.getLogger(__name__)
 EVENTS_PER_CHUNK = 250_000
 LARGEST_ROOM = 2 << 30
 
@@ -52,12 +50,12 @@ class Replay:
         """`to_come` is about how many more events `extend` will bring."""
         self.model, self.tracks = model, Tracks(model.spec, room=min((len(events) + to_come) << 9, LARGEST_ROOM))
         self._updater, self._device = Updater(model, self.tracks, cores), device
-        self._events, self._has_attributes = events.clear(), False
+        self._events = events.clear()
         self.extend(events)
 
     def extend(self, events: pl.DataFrame) -> None:
         """Add later events."""
-        self._has_attributes |= (checked(self.model.spec, events)["relation"] == ATTRIBUTES).any()
+        checked(self.model.spec, events)
         self._events = self._events.vstack(events) if len(self._events) else events
 
     def records(self, until: int | None = None, predict: bool = True) -> Iterator[pl.DataFrame]:
@@ -80,6 +78,4 @@ class Replay:
     def _graph(self) -> "Graph":
         from linkstream.engine.refresh import Graph  # PyTorch Geometric takes seconds to import
 
-        if self.model.spec.attribute_width and not self._has_attributes:
-            log.warning("the model reads node attributes, and the inputs hold none. Add attributes=PATH")
         return Graph(self.model, self.tracks, self._device)

@@ -5,20 +5,14 @@ import polars as pl
 from linkstream.encoders.model import Model
 from linkstream.engine.sides import end_key, relation_codes
 from linkstream.offline.replay import Replay, check_relations
-from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.tables import check_filled
 
 PAIR = ["relation", "src", "dst"]
 
 
 def score(model: Model, events: pl.DataFrame, pairs: pl.DataFrame, at: int, device: str = "auto") -> pl.DataFrame:
     """`pairs` with `probability`, `known`, `in_sample` and `model` added, from the ordered events before `at`."""
-    for column in PAIR:
-        if column not in pairs.columns:
-            raise LinkstreamError(
-                f"expected the columns {', '.join(PAIR)} in the pairs, got {', '.join(pairs.columns)}"
-            )
-        if (is_blank := pairs[column].fill_null("") == "").any():
-            raise LinkstreamError(f"row {is_blank.arg_true()[0] + 1} of the pairs has no {column}")
+    check_filled(pairs, PAIR, "the pairs")
     check_relations(model.spec, pairs)
     replay = Replay(model, events, device)
     keys = pairs.select(end_key(model.spec, "src"), end_key(model.spec, "dst"))

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import CONTROL, digest, in_order
+from linkstream.schemas.events import CONTROL, check_some, digest, in_order
 
 SAMPLED = 64  # one `ts` in this many is used to cut the history into stretches
 
@@ -27,8 +26,7 @@ class Timeline:
             firsts += run["ts"].filter(~run["relation"].is_in(CONTROL)).head(1).to_list()
             table = run.to_arrow(compat_level=pl.CompatLevel.oldest())
             self._runs.append(_mapped(table, scratch) if scratch else table)
-        if not firsts:
-            raise LinkstreamError("the inputs hold no events, or none in that range of time")
+        check_some(firsts, ", or none in that range of time")
         self._times = [run["ts"].chunk(0).to_numpy() for run in self._runs]
         self.first_event, self.end = min(firsts), max(int(times[-1]) for times in self._times) + 1
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from linkstream.schemas.timestamps import Problem
+from linkstream.schemas.problems import Problem
 
 LARGEST = 1e78
 Mark = Literal[".", ","]

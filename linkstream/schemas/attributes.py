@@ -5,7 +5,6 @@ The event's `src` and `dst` are both the node's id, which sends it to that node'
 """
 
 import sys
-import time
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
@@ -20,10 +19,12 @@ from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.flat import DEFAULT_TYPE
 from linkstream.schemas.input_settings import Attributes, FileLayout, Notation
 from linkstream.schemas.json_records import MAX_RECORD_BYTES, UNREADABLE
+from linkstream.schemas.problems import time_problem
 from linkstream.schemas.rules import MAX_ID_BYTES, Rejected
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.tables import file_format, json_objects, read_table, table_times
-from linkstream.schemas.timestamps import epoch_ms, is_possible, time_problem
+from linkstream.schemas.times import clock
+from linkstream.schemas.timestamps import epoch_ms, is_possible
 
 MAX_VALUE_BYTES = 16_384
 
@@ -83,7 +84,7 @@ def frame_attributes(table: pl.DataFrame, settings: Settings, source: str = "the
 
 
 def _checked(settings: Settings, records: Iterable[dict], source: str) -> pl.DataFrame:
-    events, rejected = _events(settings, dict(enumerate(records)), time.time_ns() // 10**6)
+    events, rejected = _events(settings, dict(enumerate(records)), clock())
     for row, _, detail in rejected[:1]:
         raise LinkstreamError(f"{source}, data row {row + 1}, {detail}")
     return events.drop("row")

@@ -1,9 +1,12 @@
 """The columns of a valid event, and the one order in which events are applied."""
 
+from collections.abc import Sized
+
 import numpy as np
 import polars as pl
 
 from linkstream.schemas.columns import pick, places
+from linkstream.schemas.errors import LinkstreamError
 
 EVENT = pl.Schema(
     {
@@ -66,3 +69,8 @@ def merged(files: pl.DataFrame, topics: pl.DataFrame) -> pl.DataFrame:
 def digest(events: pl.DataFrame) -> str:
     """Tells whether an interrupted job is being given the same events again."""
     return f"{len(events)}:{events.hash_rows().sum()}"
+
+
+def check_some(events: Sized, when: str = "") -> None:
+    if not len(events):
+        raise LinkstreamError(f"the inputs hold no events{when}")

@@ -5,12 +5,11 @@ import re
 import polars as pl
 
 from linkstream.schemas.flat import SCORE, Columns
-from linkstream.schemas.records import EDGE_PROBABILITIES, LINK, LINK_SCORES, NODE_EMBEDDINGS
+from linkstream.schemas.records import EDGE_FIGURES, EDGE_PROBABILITIES, LINK, LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.schemas.settings import Settings
 
 VIEWS = {NODE_EMBEDDINGS: "nodes", LINK_SCORES: "links", EDGE_PROBABILITIES: "edges"}
 NODE_KEYS, EDGE_KEYS = ["type", "node"], ["relation", "src", "dst"]
-EDGE_FIGURES = ["probability", "prior", "count", "amount_sum", "seconds_since_last"]
 AVAILABLE = "available_at"  # when a consumer could have had the record, so that a point-in-time join sees no further
 
 

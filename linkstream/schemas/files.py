@@ -1,7 +1,6 @@
 """Events from files and data frames. The first bad row stops the read."""
 
 import logging
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -12,25 +11,15 @@ import polars as pl
 from linkstream.schemas.amounts import EITHER_WAY, amount_problem, decimal_marks
 from linkstream.schemas.attributes import frame_attributes, read_attributes
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import ATTRIBUTES, EVENT
+from linkstream.schemas.events import ATTRIBUTES, EVENT, in_order
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, Relation
 from linkstream.schemas.json_records import JsonRecords
 from linkstream.schemas.rules import EventRules
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.tables import (
-    data_files,
-    dotted,
-    dotted_keys,
-    file_format,
-    json_objects,
-    open_parquet,
-    read_table,
-    table_times,
-)
+from linkstream.schemas.tables import data_files, dotted, dotted_keys, file_format, json_objects, open_parquet
 from linkstream.schemas.text_files import Table, find_header, folded, json_lines, read_delimited
+from linkstream.schemas.times import clock
 from linkstream.schemas.timestamps import date_orders
-
-__all__ = ["event_pieces", "frame_events", "read_events", "read_table", "split_input", "table_times"]
 
 log = logging.getLogger(__name__)
 KEYS_WITHIN = 1000
@@ -41,6 +30,10 @@ ROUNDED_NUMBER = r"^\d[.,]\d+E\+\d\d$"
 def read_events(inputs: list[str], settings: Settings) -> pl.DataFrame:
     """The events of `RELATION=PATH` arguments as EVENT columns, neither sorted nor de-duplicated."""
     return pl.concat([EVENT.to_frame(), *event_pieces(inputs, settings)])
+
+
+def read_in_order(inputs: list[str], settings: Settings) -> pl.DataFrame:
+    return in_order(read_events(inputs, settings))
 
 
 def event_pieces(inputs: list[str], settings: Settings) -> Iterator[pl.DataFrame]:
@@ -170,7 +163,7 @@ def _misleading_cells(
 
 def _events(table: Table, whole: pl.DataFrame, source: str, name: str, settings: Settings) -> pl.DataFrame:
     """`whole` has all of the source's times and amounts, if they are text."""
-    now = time.time_ns() // 10**6
+    now = clock()
     relation = settings.relation(name)
     frame, lines = _without_skipped(table, source, relation)
     rules = EventRules(settings, name, _settled(whole, relation, now))

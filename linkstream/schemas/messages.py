@@ -9,10 +9,8 @@ from linkstream.schemas.avro import AvroRecords
 from linkstream.schemas.columns import Bytes, column, in_lists
 from linkstream.schemas.json_records import JsonRecords, nest
 from linkstream.schemas.records import as_json
-from linkstream.schemas.rules import REASONS, EventRules, Rejected
+from linkstream.schemas.rules import EventRules, Rejected
 from linkstream.schemas.settings import Settings
-
-__all__ = ["REASONS", "MessageDecoder", "Rejected", "encode_messages"]
 
 
 class MessageDecoder:

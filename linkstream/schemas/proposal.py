@@ -12,11 +12,12 @@ import polars as pl
 from linkstream.schemas.amounts import EITHER_WAY, decimal_marks, read_amounts
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, FileLayout, Notation
+from linkstream.schemas.problems import likely_setting
 from linkstream.schemas.samples import Sample, read_sample
 from linkstream.schemas.settings import DEFAULT_RELATIONS
 from linkstream.schemas.tables import data_files
 from linkstream.schemas.text_files import folded
-from linkstream.schemas.timestamps import date_orders, epoch_ms, is_possible, likely_setting
+from linkstream.schemas.timestamps import date_orders, epoch_ms, is_possible
 
 # Patterns for a whole column name, the likeliest first.
 PARTY = r"(_?(id|no|nr|number|account|acct|address|iban))*"

@@ -29,6 +29,7 @@ DEFINITIONS = {
     DEAD_LETTERS: DeadLetter,
 }
 EDGE_RECORD, LINK = columns(EdgeProbability), pl.Struct(columns(Link))
+EDGE_FIGURES = ["probability", "prior", "count", "amount_sum", "seconds_since_last"]
 NO_RECORDS = EDGE_RECORD.to_frame()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import ssl
-from base64 import b64encode
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -10,7 +9,7 @@ from urllib.request import Request, urlopen
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import SchemaRegistry
-from linkstream.schemas.secrets import read_secret
+from linkstream.schemas.secrets import log_in, read_secret
 
 TIMEOUT_SECONDS = 5
 SCHEMA_NOT_FOUND = b"40403"
@@ -22,8 +21,7 @@ def ask(registry: SchemaRegistry, path: str, posted: object = None) -> dict[str,
     url = f"{registry.url.rstrip('/')}/{path}"
     request = Request(url) if posted is None else Request(url, json.dumps(posted).encode(), CONTENT_TYPE)
     if registry.username:
-        login = f"{registry.username}:{read_secret(registry.password, registry.password_file)}"
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(login.encode()).decode()}")
+        log_in(request, registry.username, read_secret(registry.password, registry.password_file))
     try:
         context = ssl.create_default_context(cafile=registry.ca_file) if registry.ca_file else None
         try:

@@ -9,8 +9,9 @@ import polars as pl
 
 from linkstream.schemas.amounts import LARGEST, amount_problem, read_amounts
 from linkstream.schemas.input_settings import REQUIRED_FIELDS, TEXT_FIELDS, Relation
+from linkstream.schemas.problems import Problem, time_problem
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.timestamps import CLOCK_SKEW, EARLIEST, Problem, clock_changes, epoch_ms, time_problem
+from linkstream.schemas.timestamps import CLOCK_SKEW, EARLIEST, clock_changes, epoch_ms
 
 MAX_ID_BYTES = 256
 REASONS = (

@@ -1,6 +1,8 @@
 """A secret is given in a setting, usually through its variable, or in a file."""
 
+from base64 import b64encode
 from pathlib import Path
+from urllib.request import Request
 
 from pydantic import SecretStr
 
@@ -17,3 +19,8 @@ def read_secret(value: SecretStr | None, file: Path | None) -> str:
         raise LinkstreamError(f"cannot read the secret in {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise LinkstreamError(f"expected UTF-8 text in the secret file {file}") from None
+
+
+def log_in(request: Request, name: str, password: str) -> None:
+    """With HTTP's basic scheme. The header does not follow a redirect."""
+    request.add_unredirected_header("Authorization", f"Basic {b64encode(f'{name}:{password}'.encode()).decode()}")

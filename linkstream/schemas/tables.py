@@ -1,6 +1,5 @@
 """Finding input files, and reading the side files that are not events, such as pairs and labels."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +11,11 @@ import polars as pl
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.input_settings import FileLayout, Notation
 from linkstream.schemas.json_records import UNREADABLE
+from linkstream.schemas.problems import time_problem
 from linkstream.schemas.rules import as_text
 from linkstream.schemas.text_files import find_header, folded, json_lines, read_delimited
-from linkstream.schemas.timestamps import date_orders, epoch_ms, is_possible, time_problem
+from linkstream.schemas.times import clock
+from linkstream.schemas.timestamps import date_orders, epoch_ms, is_possible
 
 Format = Literal["csv", "jsonl", "parquet"]
 FORMATS: dict[str, Format] = {
@@ -80,7 +81,7 @@ def table_times(table: pl.DataFrame, source: str | Path, column: str = "ts") -> 
     """A column in epoch milliseconds, by the rules for events under default settings. `source` is named in errors."""
     if column not in table.columns or table[column].dtype.is_nested():
         raise LinkstreamError(f"{source}: expected a column of times named {column!r}, got {', '.join(table.columns)}")
-    now, notation = time.time_ns() // 10**6, Notation()
+    now, notation = clock(), Notation()
     if len(orders := date_orders(table[column], notation, now)) == 1:
         notation = Notation(date_order=orders[0])
     times = epoch_ms(table[column], notation).alias(column)
@@ -89,6 +90,15 @@ def table_times(table: pl.DataFrame, source: str | Path, column: str = "ts") -> 
         advice = ". Write the times in ISO 8601, with their zone" if problem.setting else ""
         raise LinkstreamError(f"{source}, data row {row + 1}, field {column!r}: {problem.cause}{advice}")
     return times
+
+
+def check_filled(table: pl.DataFrame, columns: Sequence[str], source: str) -> None:
+    """The columns must be there, with text in every row."""
+    if not set(columns) <= set(table.columns):
+        raise LinkstreamError(f"expected the columns {', '.join(columns)} in {source}, got {', '.join(table.columns)}")
+    for column in columns:
+        for row in (table[column].fill_null("") == "").arg_true().head(1):
+            raise LinkstreamError(f"data row {row + 1} of {source} has no {column}")
 
 
 def _suffix(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Durations and instants, held as integer milliseconds."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 from linkstream.schemas.errors import LinkstreamError
@@ -10,6 +11,10 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+
+
+def clock() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def parse_duration(text: str) -> int:

@@ -1,7 +1,6 @@
 """Every connection to Kafka starts here."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
@@ -22,10 +21,6 @@ from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 
 CONNECT_SECONDS = 30
 FETCH_BYTES = 4 << 20
-
-
-def clock() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def connection(settings: Settings) -> dict[str, Any]:

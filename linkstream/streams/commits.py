@@ -9,8 +9,8 @@ from linkstream.engine.ordering import Cursor, Release
 from linkstream.engine.shard import Step, Totals
 from linkstream.schemas.columns import Entries
 from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
+from linkstream.schemas.times import clock
 from linkstream.streams import dead_letters, metrics
-from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.topics import CHANGELOG, LATE_EVENTS

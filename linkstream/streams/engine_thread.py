@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from linkstream.streams.clients import clock
+from linkstream.schemas.times import clock
 
 BEAT_MS = 75  # between route's commits, and between reports. An event waits up to two beats beyond `lateness`
 Result = TypeVar("Result")

@@ -4,11 +4,12 @@ import msgspec
 from aiokafka.errors import KafkaError
 
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.flat import check_types
 from linkstream.schemas.forgets import FORGET_LEAD, Forget
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import clock
 from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import LOAD, STAMP, STAMPS, Load, Stamp, saved
-from linkstream.streams.clients import clock
 from linkstream.streams.inputs import decoders, input_bounds, read_inputs
 from linkstream.streams.reading import all_records
 from linkstream.streams.topics import CHECKPOINTS, FORGETS, PROGRESS, Topic, all_topics, find_topics
@@ -47,9 +48,7 @@ async def inherited(settings: Settings, own: Topic) -> Parcel:
 
 async def forget(settings: Settings, node_type: str, nodes: list[str]) -> int:
     """Returns the forget's time: the clock on a live feed, and just after the newest event in a replay."""
-    types = settings.node_types
-    if node_type not in types:
-        raise LinkstreamError(f"expected one of the node types {', '.join(types)}, got {node_type!r}")
+    check_types(settings.node_types, [node_type])
     topics = find_topics(settings)
     tails = {tp: held[-LAST_RECORDS:] for tp, held in (await input_bounds(settings, topics.inputs.values())).items()}
     events, _ = await read_inputs(settings, decoders(settings, topics.inputs, []), tails)

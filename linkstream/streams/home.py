@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import clock
 from linkstream.state.store import destroy
-from linkstream.streams.clients import clock
 from linkstream.streams.topics import TOMBSTONE_RETENTION
 
 

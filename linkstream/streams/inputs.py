@@ -9,9 +9,10 @@ from aiokafka import TopicPartition
 from linkstream.schemas.attributes import decode_attributes
 from linkstream.schemas.events import ATTRIBUTES, EVENT
 from linkstream.schemas.forgets import decode_forgets
-from linkstream.schemas.messages import MessageDecoder, Rejected
+from linkstream.schemas.messages import MessageDecoder
+from linkstream.schemas.rules import Rejected
 from linkstream.schemas.settings import Settings
-from linkstream.streams.clients import clock
+from linkstream.schemas.times import clock
 from linkstream.streams.reading import bounds, read_range
 from linkstream.streams.topics import Topic
 

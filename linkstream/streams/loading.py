@@ -15,9 +15,9 @@ from linkstream.engine.routing import by_shard
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT, bears_on, digest, merged
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import clock
 from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import LOAD, ROUTE_CHECKPOINTS, STAMPS, Load, RouteCheckpoint
-from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment, join
 from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.inputs import decoders, input_bounds, input_name, read_inputs

@@ -10,10 +10,10 @@ import msgspec
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.columns import Entries
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import clock
 from linkstream.state.cache import Cache
 from linkstream.state.store import DamagedStoreError, Store, destroy
 from linkstream.streams import metrics
-from linkstream.streams.clients import clock
 from linkstream.streams.reading import read_range
 from linkstream.streams.topics import TOMBSTONE_RETENTION, Topic
 

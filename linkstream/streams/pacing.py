@@ -4,8 +4,8 @@ from collections import deque
 from itertools import islice
 
 from linkstream.engine.ordering import Progress
+from linkstream.schemas.times import clock
 from linkstream.streams.board import Board
-from linkstream.streams.clients import clock
 
 EVENTS_AHEAD = 20_000
 QUIET_MS = 2000  # an input drained this recently is waiting for events, not behind

@@ -39,7 +39,7 @@ class Reader:
 
     def __init__(self, settings: SettingsSource = None, *, model: str | None = None) -> None:
         self._settings, self.model = as_settings(settings), model
-        self._types = {kind for each in self._settings.relations.values() for kind in (each.src, each.dst)}
+        self._types = self._settings.node_types
         self._nodes: dict[str, Held] = {}
         self._links: dict[str, bytes] = {}  # smaller as JSON, and quick to decode
         self._columns: Columns | None = None

@@ -11,12 +11,12 @@ from aiokafka import TopicPartition
 from linkstream.engine.follower import Follower
 from linkstream.engine.refresh import Graph, Refresh, choose_device
 from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS
+from linkstream.schemas.times import clock
 from linkstream.state.tracks import Tracks
 from linkstream.streams import metrics
 from linkstream.streams.batches import Positions
 from linkstream.streams.board import Board, RefreshNote
 from linkstream.streams.checkpoints import REFRESH, REFRESH_CHECKPOINTS, RefreshCheckpoint
-from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task

@@ -7,8 +7,8 @@ from typing import Any
 from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
-from linkstream.schemas.times import HOUR
-from linkstream.streams.clients import clock, reader
+from linkstream.schemas.times import HOUR, clock
+from linkstream.streams.clients import reader
 from linkstream.streams.refresh import RefreshTask
 from linkstream.streams.role import Role
 from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE

@@ -8,9 +8,8 @@ from typing import TypeVar
 from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
-from linkstream.schemas.times import MINUTE
+from linkstream.schemas.times import MINUTE, clock
 from linkstream.streams.board import Board
-from linkstream.streams.clients import clock
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.task import Task
 from linkstream.streams.topics import PROGRESS

@@ -11,12 +11,12 @@ from aiokafka import TopicPartition
 
 from linkstream.schemas.columns import places, stacked
 from linkstream.schemas.events import FORGET
+from linkstream.schemas.times import clock
 from linkstream.streams import dead_letters, metrics, shuffle
 from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.board import Board
 from linkstream.streams.checkpoints import ROUTE_CHECKPOINTS, RouteCheckpoint
 from linkstream.streams.claims import sole_writer
-from linkstream.streams.clients import clock
 from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread

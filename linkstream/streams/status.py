@@ -3,9 +3,8 @@
 from typing import Any
 
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.times import format_time
+from linkstream.schemas.times import clock, format_time
 from linkstream.streams.board import Board, RefreshNote, ShardNote
-from linkstream.streams.clients import clock
 from linkstream.streams.inputs import input_bounds, input_name
 from linkstream.streams.topics import PROGRESS, SHUFFLE, find_topics
 

@@ -8,9 +8,10 @@ from kafka import TopicPartition as AdminPartition
 
 from linkstream.engine.ordering import Report
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import clock
 from linkstream.streams import shuffle
 from linkstream.streams.board import Note
-from linkstream.streams.clients import administrator, clock, reader
+from linkstream.streams.clients import administrator, reader
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.home import remove_stale_shards

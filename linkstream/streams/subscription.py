@@ -1,12 +1,12 @@
-"""Follows feature topics from their start, and knows when it has read all that they held at first."""
+"""Follows output topics, and knows when it has read all that they held at first."""
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.times import format_duration
-from linkstream.streams.clients import blocking_connection, clock, readable
+from linkstream.schemas.times import clock, format_duration
+from linkstream.streams.clients import blocking_connection, readable
 from linkstream.streams.topics import find_topics
 
 POLL_MS = 100
@@ -15,7 +15,9 @@ POLL_MS = 100
 class Subscription:
     """Reads every partition, and only committed records. With a `group` it goes on from that group's last `commit`."""
 
-    def __init__(self, settings: Settings, suffixes: list[str], batch: int, group: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, suffixes: list[str], batch: int, group: str | None = None, start: str = "earliest"
+    ) -> None:
         self._settings, own = settings, find_topics(settings).own
         self._kafka, self._suffixes = settings.kafka, {own[suffix].name: suffix for suffix in suffixes}
         partitions = [TopicPartition(*partition) for suffix in suffixes for partition in own[suffix].all]
@@ -23,7 +25,7 @@ class Subscription:
             **blocking_connection(settings),
             group_id=group,
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
+            auto_offset_reset=start,
             isolation_level="read_committed",
             fetch_max_wait_ms=POLL_MS,
             max_poll_records=batch,

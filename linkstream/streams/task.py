@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from linkstream.schemas.times import clock
 from linkstream.state.store import DamagedStoreError
 from linkstream.streams import metrics
 from linkstream.streams.batches import Batch, Positions
-from linkstream.streams.clients import clock
 from linkstream.streams.writer import Parcel, Writer
 
 log = logging.getLogger("linkstream")

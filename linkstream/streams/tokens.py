@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 import time
-from base64 import b64encode
 from http.client import HTTPException
 from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
@@ -13,7 +12,7 @@ from aiokafka.abc import AbstractTokenProvider as AsyncProvider
 from kafka.net.sasl.oauth import AbstractTokenProvider as BlockingProvider
 
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.secrets import read_secret
+from linkstream.schemas.secrets import log_in, read_secret
 from linkstream.schemas.service_settings import Security
 
 TIMEOUT_SECONDS = 10
@@ -40,11 +39,8 @@ def current_token(security: Security) -> str:
 
 def _request(url: str, security: Security) -> Grant:
     form = {"grant_type": "client_credentials"} | ({"scope": security.scope} if security.scope else {})
-    login = (
-        f"{quote_plus(security.username or '')}:{quote_plus(read_secret(security.password, security.password_file))}"
-    )
-    request = Request(url, urlencode(form).encode())
-    request.add_unredirected_header("Authorization", f"Basic {b64encode(login.encode()).decode()}")
+    request, password = Request(url, urlencode(form).encode()), read_secret(security.password, security.password_file)
+    log_in(request, quote_plus(security.username or ""), quote_plus(password))
     try:
         context = ssl.create_default_context()
         if security.ca_file:

@@ -10,11 +10,11 @@ from linkstream.engine.held import NO_EVENTS
 from linkstream.engine.ordering import LARGEST_RELEASE, Ordering, Release
 from linkstream.engine.shard import Shard
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import clock
 from linkstream.state.store import DamagedStoreError, destroy
 from linkstream.streams import metrics, shuffle
 from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.board import Board, RefreshNote, ShardNote
-from linkstream.streams.clients import clock
 from linkstream.streams.commits import CHECKPOINT, Checkpoint, Commit
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread

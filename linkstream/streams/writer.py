@@ -10,9 +10,10 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 
 from linkstream.schemas.columns import Bytes, column
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.times import clock
 from linkstream.state.keys import partition_of
 from linkstream.streams.aiokafka_driver import abandon, build_batches
-from linkstream.streams.clients import clock, connection
+from linkstream.streams.clients import connection
 
 DEADLINE_SECONDS = 60  # aiokafka would retry for ever
 

@@ -41,7 +41,7 @@ def moments(
     parts = rows.with_columns(at=times.gather(times.search_sorted(rows["ts"], "right") - 1)).partition_by("at")
     replay, found = Replay(model, events), [rows["label"].clear()]
     for part in with_progress(parts, "Reading labelled nodes"):
-        keys = part.select(node_key(pl.col("type"), pl.col("node"))).to_series().to_list()
+        keys = part.select(node_key(pl.col("type"), pl.col("node"))).to_series()
         nodes = replay.tracks.nodes.locate(keys)
         refresh = replay.as_of(part["at"][0])
         if (live := refresh.snapshot.live[nodes]).any():

@@ -11,7 +11,7 @@ from linkstream.encoders.graph import GraphNetwork
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.schemas.events import split_attributes
+from linkstream.schemas.events import check_some, split_attributes
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, SECOND, format_duration, format_time
 from linkstream.training.attributes import with_attributes
@@ -47,8 +47,7 @@ def read_history(events: pl.DataFrame, settings: Settings, horizon: int, until: 
     events, attributes = split_attributes(events)
     if until is not None:
         events = events[: events["ts"].search_sorted(until, "left")]
-    if events.is_empty():
-        raise LinkstreamError("the inputs hold no events" + ("" if until is None else f" before {format_time(until)}"))
+    check_some(events, "" if until is None else f" before {format_time(until)}")
     start, end = events["ts"][0], events["ts"][-1] + 1
     if end - start < HORIZONS_NEEDED * horizon:
         raise LinkstreamError(

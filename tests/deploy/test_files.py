@@ -57,10 +57,7 @@ def test_the_chart_gives_streams_volumes_and_the_refresher_a_gpu():
 
     stream, refresh = found["StatefulSet", "bank-stream"]["spec"], found["Deployment", "bank-refresh"]["spec"]
     assert [claim["metadata"]["name"] for claim in stream["volumeClaimTemplates"]] == ["state"]
-    for role, spec, gpus, tag in (
-        ("stream", stream, None, VERSION),
-        ("refresh", refresh, 1, f"{VERSION}-cuda"),
-    ):
+    for role, spec, gpus, tag in (("stream", stream, None, VERSION), ("refresh", refresh, 1, f"{VERSION}-cuda")):
         (container,) = spec["template"]["spec"]["containers"]
         assert (container["args"][-1], container["image"]) == (role, f"linkstream:{tag}")
         assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus

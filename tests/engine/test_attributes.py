@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import linkstream
 from linkstream.engine.attributes import attribute_inputs
 from linkstream.offline.replay import Replay
 from linkstream.schemas.attributes import frame_attributes
@@ -126,7 +127,7 @@ def test_each_record_is_stored_in_one_shard_until_its_node_is_forgotten(tmp_path
         assert inputs(pipeline.last_refresh().snapshot.adjacency.tracks, "a") == [0] * 8
 
 
-def test_a_model_and_inputs_that_disagree_about_attributes_are_noticed(caplog):
+def test_a_model_and_inputs_that_disagree_about_attributes_are_refused():
     with pytest.raises(LinkstreamError, match="got attributes"):
         Replay(random_model(), attributes({"ts": 0, "node": "a"}))
     fewer = frame_attributes(
@@ -134,5 +135,8 @@ def test_a_model_and_inputs_that_disagree_about_attributes_are_noticed(caplog):
     )
     with pytest.raises(LinkstreamError, match="the model reads the attribute 'products'"):
         Replay(MODEL, fewer)
-    Replay(MODEL, frame(event(0))).as_of(START + 1)
-    assert "Add attributes=PATH" in caplog.text
+    events, declared = frame(event(0)), Settings(attributes={"numbers": ["age"]})
+    with pytest.raises(LinkstreamError, match="Add attributes=PATH"):
+        linkstream.score(MODEL, {"transfer": events}, events, at="2024-01-01")
+    given = {"transfer": events, "attributes": pl.DataFrame(schema=dict.fromkeys(["ts", "node", "age"], pl.String))}
+    assert linkstream.score(MODEL, given, events, at="2024-01-01", settings=declared)["probability"][0] > 0

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from linkstream.cli.main import app
-from linkstream.offline import groups as groups_module
+from linkstream.offline import trios
 from linkstream.offline.groups import GROUP, recurring_groups
 from linkstream.offline.simulator import simulate
 from linkstream.schemas.errors import LinkstreamError
@@ -122,7 +122,7 @@ def test_row_order_resent_events_and_chunking_change_nothing(monkeypatch):
     rows = simulated_events(simulate(30_000, 500, 200, seed=21))
     expected = recurring_groups(rows)
     assert len(expected) > 5
-    monkeypatch.setattr(groups_module, "PAIRS_AT_ONCE", 10_000)
+    monkeypatch.setattr(trios, "PAIRS_AT_ONCE", 10_000)
     assert_frame_equal(
         recurring_groups(pl.concat([rows, rows[::3]]).sample(fraction=1, shuffle=True, seed=0)), expected
     )

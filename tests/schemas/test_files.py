@@ -8,9 +8,10 @@ import pytest
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT
-from linkstream.schemas.files import frame_events, read_events, read_table, table_times
+from linkstream.schemas.files import frame_events, read_events
 from linkstream.schemas.messages import MessageDecoder
 from linkstream.schemas.settings import Settings
+from linkstream.schemas.tables import read_table, table_times
 
 CLEAN = """id,ts,src,dst,amount,category
 t1,2024-03-04T09:30:00Z,007,12345678901234567890,1234.5,café

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkstream.schemas.events import EVENT
-from linkstream.schemas.messages import REASONS, MessageDecoder, encode_messages
+from linkstream.schemas.messages import MessageDecoder, encode_messages
+from linkstream.schemas.rules import REASONS
 from linkstream.schemas.settings import Settings
 
 TS = 1_772_357_400_000  # 2026-03-01T09:30:00Z

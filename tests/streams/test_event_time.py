@@ -11,9 +11,8 @@ from kafka import KafkaProducer
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.events import EVENT
 from linkstream.schemas.records import as_json
-from linkstream.schemas.times import DAY
+from linkstream.schemas.times import DAY, clock
 from linkstream.streams.board import Board, InputNote
-from linkstream.streams.clients import clock
 from linkstream.streams.pacing import Pacer
 from linkstream.streams.writer import Parcel, Writer
 from tests.cluster import eventually
