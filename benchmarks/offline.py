@@ -19,6 +19,7 @@ from linkstream.schemas.files import event_pieces
 from linkstream.schemas.records import EDGE_PROBABILITIES, LINK_SCORES, NODE_EMBEDDINGS, as_json
 from linkstream.schemas.settings import Settings
 from linkstream.streams.refresh import NODES_PER_COMMIT
+from tests.histories import write_files
 
 PEER_EVENTS = 1_000_000  # the start of each set: their graph stays smaller, which is in their favour
 CHECKED = 1000  # one node in this many has its embedding compared
@@ -30,15 +31,12 @@ def backfill(bench: Bench) -> None:
     model, settings = bench.model, Settings()
     for name in bench.sets:
         events = bench.workload(name)
-        inputs = []
-        for (relation,), part in events.partition_by("relation", as_dict=True, include_key=False).items():
-            part.write_parquet(path := bench.folder / f"{relation}.parquet")
-            inputs.append(f"{relation}={path}")
+        inputs = [each.replace("=", f"={bench.folder}/") for each in write_files(events, bench.folder)]
 
         def work(inputs: list[str] = inputs, count: int = len(events)) -> None:
             read = Timeline(event_pieces(inputs, settings), bench.folder)
             rows = write_backfill(model, read, settings, [EDGE_PROBABILITIES], None, bench.folder / "out")
-            assert rows == {EDGE_PROBABILITIES: count}
+            assert rows[EDGE_PROBABILITIES][0] == count
 
         ours = [len(events) / cpu_seconds(work) for _ in range(bench.repeats)]
         report(f"backfill, {name}, {len(events):,} events", ours, "per CPU-second")

@@ -13,6 +13,7 @@ import polars as pl
 from kafka import KafkaProducer
 
 import linkstream
+from benchmarks.measuring import cpu_seconds
 from linkstream.engine.signals import Signals
 from linkstream.offline.features import features
 from linkstream.offline.replay import Replay
@@ -22,12 +23,6 @@ from linkstream.streams import broker
 from linkstream.streams.topics import ensure_topics
 from tests.histories import simulated
 from tests.models import random_model
-
-
-def cpu_seconds(work):
-    started = time.process_time()
-    work()
-    return time.process_time() - started
 
 
 def time_features(name, events, rows):

@@ -11,13 +11,13 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-import polars as pl
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from linkstream.encoders.model import Model
 from linkstream.schemas.settings import load_settings
 from linkstream.streams.broker import free_port
+from tests.histories import write_files
 
 LINKSTREAM = [str(Path(sys.executable).with_name("linkstream"))]
 
@@ -57,6 +57,11 @@ class Worker(subprocess.Popen):
         eventually(lambda: self.poll() is not None or self.get("/readyz")[0] == 200)
         assert self.poll() is None, self.log.read_text()
         return self
+
+    def stop(self):
+        """The exit status after SIGTERM."""
+        self.terminate()
+        return self.wait(60)
 
     def signal_all(self, number=signal.SIGKILL):
         with suppress(ProcessLookupError):
@@ -112,11 +117,7 @@ class Cluster:
         return self.workers[-1]
 
     def files(self, events):
-        """Write a frame with the EVENT columns as Parquet, and return the RELATION=PATH arguments."""
-        parts = events.partition_by("relation", as_dict=True, include_key=False)
-        for (relation,), part in parts.items():
-            part.with_columns(pl.col("ts").cast(pl.Datetime("ms"))).write_parquet(self.folder / f"{relation}.parquet")
-        return [f"{relation}={relation}.parquet" for (relation,) in parts]
+        return write_files(events, self.folder)
 
     def publish(self, events):
         self.command("publish", *self.files(events))

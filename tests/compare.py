@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from linkstream.offline.replay import Replay
+from linkstream.schemas.events import in_order
 from linkstream.schemas.records import EDGE_RECORD
 
 TOLERANCE = 1e-4
@@ -41,6 +42,25 @@ def assert_same_node(found, expected):
         assert sorted(ours.values()) == pytest.approx(sorted(theirs.values()), abs=TOLERANCE)
         for link, probability in ours.items():  # near-ties at the cut may swap
             assert probability == pytest.approx(theirs.get(link, min(theirs.values())), abs=TOLERANCE)
+
+
+def node_records(refresh):
+    live = np.flatnonzero(refresh.snapshot.live)
+    return [
+        row
+        for records in (refresh.embeddings(live), refresh.links(live))
+        for row in records.sort("type", "node").to_dicts()
+    ]
+
+
+def assert_same_nodes(found, expected):
+    for ours, theirs in zip(node_records(found), node_records(expected), strict=True):
+        assert_same_node(ours, theirs)
+
+
+def assert_edges_equal_backfill(cluster, events):
+    expected = pl.concat(Replay(cluster.model, in_order(events)).records())
+    assert_same_edges(cluster.values("edge-probabilities", len(expected)), expected)
 
 
 def assert_equals_backfill(cluster, events):

@@ -27,10 +27,24 @@ def frame(*events):
     return pl.DataFrame(list(events), EVENT)
 
 
-def simulated(events, accounts, days, seed=0):
-    tables = simulate(events, accounts, days, seed).events.items()
-    parts = [table.with_columns(relation=pl.lit(name), ts=pl.col("ts").dt.epoch("ms")) for name, table in tables]
+def as_events(tables):
+    """A simulated bank's frames, by relation, in order."""
+    parts = [
+        table.with_columns(relation=pl.lit(name), ts=pl.col("ts").dt.epoch("ms")) for name, table in tables.items()
+    ]
     return pl.concat(parts).select(ORDER).sort(ORDER)
+
+
+def simulated(events, accounts, days, seed=0):
+    return as_events(simulate(events, accounts, days, seed).events)
+
+
+def write_files(events, folder):
+    """As one Parquet file per relation. Returns the RELATION=PATH arguments, from within `folder`."""
+    parts = events.partition_by("relation", as_dict=True, include_key=False)
+    for (relation,), part in parts.items():
+        part.with_columns(pl.col("ts").cast(pl.Datetime("ms"))).write_parquet(folder / f"{relation}.parquet")
+    return [f"{relation}={relation}.parquet" for (relation,) in parts]
 
 
 # Few names and times, so that ties, repeats, self-transfers and expiry all turn up. 007 and 7 are different nodes.

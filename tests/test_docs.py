@@ -47,7 +47,8 @@ def test_the_quick_start_and_the_operations_manual_work_as_written(tmp_path):
     *steps, stop = blocks("quickstart", "sh")
     consumer = f"python - <<'END'\n{blocks('consuming', 'python')[0]}END\n"
     brokers, metrics = free_port(), free_port()
-    script = "".join([*steps, consumer, *blocks("operations", "sh"), stop])
+    own = "timeout 120 linkstream tail --from-start -n 8001 | grep '\"t-1\"'\n"
+    script = "".join([*steps, own, consumer, *blocks("operations", "sh"), stop])
     script = script.replace("9092", str(brokers)).replace("9464", str(metrics))
 
     printed = run(

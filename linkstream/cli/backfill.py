@@ -68,8 +68,11 @@ def backfill(
     scratch = next(each for each in (folder, *folder.absolute().parents) if each.is_dir()) if folder else None
     events = Timeline((checked(loaded.spec, piece) for piece in pieces), scratch)
     if folder:
-        for topic, rows in write_backfill(loaded, events, settings, topics, period, folder).items():
-            print(f"{folder / topic}: {rows:,} records")
+        written = write_backfill(loaded, events, settings, topics, period, folder)
+        for topic, (rows, in_sample) in written.items():
+            print(f"{folder / topic}: {rows:,} records, {in_sample:,} of them in_sample")
+        if any(in_sample for _, in_sample in written.values()):
+            print("The model was trained on the period of those: fit and judge your own models on the others.")
     if load:
         from linkstream.offline.progress import with_progress
         from linkstream.streams import loading

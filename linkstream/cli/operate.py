@@ -10,7 +10,7 @@ from linkstream.schemas.errors import LinkstreamError
 
 
 def status(as_json: Annotated[bool, typer.Option("--json")] = False, config: Config = None) -> None:
-    """Show each shard's owner, lag, watermark, late events and state size, and the last refresh."""
+    """Show each shard's owner, lag, watermark, late events and state size, and the last dead letter and refresh."""
     import json
 
     from linkstream.cli.tables import print_table
@@ -25,7 +25,7 @@ def status(as_json: Annotated[bool, typer.Option("--json")] = False, config: Con
     for name, rows in tables.items():
         if rows:
             print_table(list(rows[0]), [list(row.values()) for row in rows])
-        print("" if rows else f"No {name} yet.")
+        print("" if rows else f"No {name.replace('_', ' ')} yet.")
 
 
 def audit(model: ModelFolder, inputs: OptionalInputs = None, config: Config = None) -> None:

@@ -39,7 +39,8 @@ def train(
     with staged(folder.resolve()) as draft:
         model.save(draft)
     print(*describe(model.report), sep="\n")
-    print(f"{folder}: model {model.fingerprint}, trained until {format_time(model.spec.trained_until)}")
+    trained_until = format_time(model.spec.trained_until)
+    print(f"{folder}: model {model.fingerprint}, with a horizon of {horizon}, trained until {trained_until}")
 
 
 def _check_replaceable(folder: Path) -> None:

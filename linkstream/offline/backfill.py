@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import pairwise
@@ -49,21 +48,23 @@ def backfill(
 
 def write_backfill(
     model: Model, events: Timeline, settings: Settings, topics: Collection[str], every: int | None, folder: Path
-) -> dict[str, int]:
-    """Write `folder/<topic>/part-N.parquet`, and return the rows per topic.
+) -> dict[str, tuple[int, int]]:
+    """Write `folder/<topic>/part-N.parquet`. Returns each topic's number of rows, and of those that are in sample.
 
     The topics' folders appear only once all is written. Until then the same job goes on from its last whole part.
     """
     job = (model.fingerprint, events.digests, settings.refresh.every, sorted(topics), every)
     draft = folder / UNFINISHED / hashlib.sha256(repr(job).encode()).hexdigest()[:16]
-    rows: Counter[str] = Counter()
+    rows: dict[str, tuple[int, int]] = {}
     for number, (topic, compute) in enumerate(_parts(model, events, settings, topics, every)):
         path = draft / topic / f"part-{number:06}.parquet"
         if not path.exists():
             records = compute()
             with staged(path) as file:
                 records.write_parquet(file, compression="snappy")
-        rows[topic] += pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
+        marks = pl.read_parquet(path, columns=["in_sample"], glob=False).to_series()
+        count, in_sample = rows.get(topic, (0, 0))
+        rows[topic] = count + len(marks), in_sample + int(marks.sum())
     for topic in rows:
         with staged(folder / topic) as finished:
             finished.mkdir()

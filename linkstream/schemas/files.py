@@ -24,6 +24,7 @@ from linkstream.schemas.timestamps import date_orders
 log = logging.getLogger(__name__)
 KEYS_WITHIN = 1000
 ROWS_PER_PIECE = 2_000_000
+ASK_INIT = ", or let `linkstream init` propose them"
 ROUNDED_NUMBER = r"^\d[.,]\d+E\+\d\d$"
 
 
@@ -86,7 +87,7 @@ def _match_columns(columns: Iterable[str], source: str, name: str, relation: Rel
         elif field in REQUIRED_FIELDS or wanted != field:
             raise LinkstreamError(
                 f"{source}: expected a column {wanted!r}, got {str(columns)[:300]}. Set fields.{field} under "
-                f"[relations.{name}] (and file.columns, if there is no header), or let `linkstream init` propose them"
+                f"[relations.{name}] (and file.columns, if there is no header){ASK_INIT}"
             )
     return matched
 

@@ -19,13 +19,15 @@ from linkstream.schemas.tables import data_files
 from linkstream.schemas.text_files import folded
 from linkstream.schemas.timestamps import date_orders, epoch_ms, is_possible
 
+TO_DO = "# To do:"
 # Patterns for a whole column name, the likeliest first.
 PARTY = r"(_?(id|no|nr|number|account|acct|address|iban))*"
+PAYMENT = r"(event|trans|transaction|txn?|payment|transfer)_?"
 SPELLINGS = {
     "ts": ["ts", r".*(timestamp|date_?time|_at)", r".*(date|time|datum).*"],
     "src": [
         "src",
-        rf"(source|from|sender|payer|debtor|orig\w*|name_?orig){PARTY}",
+        rf"(source|from|sender|payer|debtor|remitter|ordering(_?(party|customer))?|orig\w*|name_?orig){PARTY}",
         rf"(account|customer|client|card|user){PARTY}",
     ],
     "dst": [
@@ -34,7 +36,7 @@ SPELLINGS = {
         rf"(merchant|vendor|supplier|device|account){PARTY}",
         r"(merchant|vendor|supplier|payee)_?name",
     ],
-    "id": ["id", r"(event|trans|transaction|txn?|payment|transfer)_?(id|no|num|hash)|uuid"],
+    "id": ["id", rf"{PAYMENT}(id|no|num|number|hash)|uuid", r"(transaction|txn?)_?ref(erence)?"],
     "amount": ["amount", r"value|amt|weight|sum|betrag", r".*(amount|value).*"],
     "currency": ["currency", r".*(currency|ccy).*"],
     "category": ["category", r"mcc|.*category.*", r".*type"],
@@ -124,6 +126,7 @@ def _currency_lines(codes: list[str]) -> Iterator[str]:
     yield f"\ncurrency = {_toml(main)}  # amounts are converted to this"
     if others:
         yield f"\n[rates]  # the value of one unit in {_toml(main)}; a currency without a rate is refused"
+        yield f"{TO_DO} give the rate of each other currency"
         yield from (f"# {_toml(code)} = ?" for code in others[:200])
 
 
@@ -139,6 +142,10 @@ def _relation_lines(name: str, sample: Sample, fields: dict[str, str], encoding:
         yield from _amount_lines(sample.frame[fields["amount"]])
     yield f"\n[relations.{name}.fields]  # the columns are {_toml(sample.frame.columns)}"
     yield from _field_lines(sample.frame, fields)
+    for column in sample.frame:
+        if re.fullmatch(rf"({PAYMENT}|booking_?)?status", folded(column.name)) and column.n_unique() > 1:
+            stages = _toml(column.drop_nulls().unique(maintain_order=True).head(5).cast(pl.String).to_list())
+            yield f"{TO_DO} every row counts, and {_toml(column.name)} has {stages}. Keep one row per payment"
     if layout := list(_layout_lines(sample, fields, encoding)):
         yield f"\n[relations.{name}.file]"
         yield from layout
@@ -148,21 +155,22 @@ def _time_lines(column: pl.Series, now: int) -> Iterator[str]:
     settings = _time_settings(column, now)
     example = _toml(str(column.drop_nulls()[0]))
     if settings is None:
-        yield f'# time_format = "?"  # a strftime pattern for {example}'
+        yield f"{TO_DO} set time_format to a strftime pattern for {example}"
     elif len(orders := date_orders(column, Notation(), now)) > 1:
-        yield f"# Choose one: the sample does not show how to read {example}."
+        yield f"{TO_DO} choose a date_order, as the sample does not show how to read {example}"
         yield from (f'# date_order = "{order}"' for order in orders)
     else:
         yield from (f"{key} = {_toml(value)}  # as in {example}" for key, value in settings.items())
     if "time_unit" not in (settings or {}):
         yield 'time_zone = "UTC"  # for times that name no zone, such as "Europe/Prague"'
+        yield '# repeated_hour = "earliest"  # or "latest", if such a time occurs twice when summer time ends'
 
 
 def _amount_lines(column: pl.Series) -> Iterator[str]:
     if marks := decimal_marks(column):
         yield f'decimal = "{marks[0]}"'
     elif unclear := column.filter(column.str.contains("|".join(EITHER_WAY.values()))).head(1).to_list():
-        yield f"# Choose one: the sample does not show how to read {_toml(unclear[0])}."
+        yield f"{TO_DO} choose a decimal, as the sample does not show how to read {_toml(unclear[0])}"
         yield from (f'# decimal = "{mark}"' for mark in ".,")
 
 
@@ -171,9 +179,10 @@ def _field_lines(frame: pl.DataFrame, fields: dict[str, str]) -> Iterator[str]:
         if field in fields:
             example = str(frame[fields[field]].drop_nulls()[0])[:50]
             yield f"{field} = {_toml(fields[field])}  # such as {_toml(example)}"
+        elif field in REQUIRED_FIELDS:
+            yield f'{TO_DO} name the column for {field}, as none was recognised\n# {field} = "?"'
         else:
-            need = "required" if field in REQUIRED_FIELDS else "optional"
-            yield f'# {field} = "?"  # {need}; no column was recognised'
+            yield f'# {field} = "?"  # optional; no column was recognised'
 
 
 def _layout_lines(sample: Sample, fields: dict[str, str], encoding: str | None) -> Iterator[str]:

@@ -52,12 +52,18 @@ class _WholeBatches:
 
 
 TransactionManager.increment_sequence_number = _increment_sequence_number
-fetcher.MemoryRecords = _WholeBatches
-fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole.records
 
 
 class BatchConsumer(AIOKafkaConsumer):
-    """Its `getmany` gives Kafka's record batches in place of records."""
+    """Its `getmany` gives Kafka's record batches in place of records, as from then on does every one in the process.
+
+    So only commands make one. `Reader`, which runs in users' programs, does not.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        fetcher.MemoryRecords = _WholeBatches
+        fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole.records
+        super().__init__(**options)
 
     async def fetch(self, wanted: Positions, wait_ms: int) -> list[Batch]:
         """For a member of a group. Partitions that it no longer owns are left out."""

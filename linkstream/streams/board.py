@@ -32,6 +32,7 @@ class ShardNote(msgspec.Struct, tag="shard"):
     late: int
     duplicates: int
     state_bytes: int
+    lag: int = 0  # as its owner last saw it
 
 
 class RefreshNote(msgspec.Struct, tag="refresh"):

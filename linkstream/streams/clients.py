@@ -1,6 +1,8 @@
 """Every connection to Kafka starts here."""
 
 import asyncio
+import logging
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
@@ -19,7 +21,8 @@ from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.tls import tls_context
 from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 
-CONNECT_SECONDS = 30
+log = logging.getLogger("linkstream")
+CONNECT_SECONDS, SILENT_SECONDS = 30, 3
 FETCH_BYTES = 4 << 20
 
 
@@ -58,8 +61,10 @@ def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
     if security.protocol != "PLAINTEXT":
         check_access(security, **connection(settings))
     wait = min(CONNECT_SECONDS * 1000, settings.kafka.patience)
+    (notice := threading.Timer(SILENT_SECONDS, log.warning, ["waiting for Kafka at %s", brokers])).start()
     try:
         with closing(KafkaAdminClient(**blocking_connection(settings), bootstrap_timeout_ms=wait)) as admin:
+            notice.cancel()
             yield admin
     except AuthorizationError as error:
         raise LinkstreamError(f"Kafka at {brokers} denied access: {error}. See the ACLs in docs/security.md") from None
@@ -68,6 +73,8 @@ def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
             f"Kafka at {brokers} did not answer as expected over {security.protocol}: {error}. "
             "Check kafka.brokers and [kafka.security], or start a broker with `linkstream broker`"
         ) from None
+    finally:
+        notice.cancel()
 
 
 @asynccontextmanager

@@ -10,6 +10,7 @@ from linkstream.schemas.records import DEAD_LETTERS
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import format_duration, format_time
 from linkstream.streams import metrics
+from linkstream.streams.reading import bounds, read_range
 from linkstream.streams.topics import Topics
 from linkstream.streams.writer import Parcel
 
@@ -33,6 +34,14 @@ def too_late(settings: Settings, events: pl.DataFrame, time: int) -> list[DeadLe
 def parcel(topics: Topics, letters: list[DeadLetter]) -> Parcel:
     cut = (msgspec.structs.replace(letter, value=letter.value and letter.value[:KEPT_BYTES]) for letter in letters)
     return Parcel(topics.own[DEAD_LETTERS](0), [None] * len(letters), list(map(msgspec.json.encode, cut)))
+
+
+async def latest(settings: Settings, topics: Topics) -> list[DeadLetter]:
+    """The last committed one, if there is any."""
+    partition = topics.own[DEAD_LETTERS](0)
+    (held,) = (await bounds(settings, [partition], "read_committed")).values()
+    values = [value async for batch in read_range(settings, partition, held[-8:]) for value in batch.records["value"]]
+    return [msgspec.json.decode(value, type=DeadLetter) for value in values[-1:]]
 
 
 def count(stage: str, letters: list[DeadLetter]) -> None:

@@ -35,6 +35,10 @@ class EngineThread:
         """Wait out a beat that began at this clock time. Feeding busy shards more often would only slow them."""
         await asyncio.sleep((began + min(max(self._waited // 2, BEAT_MS), 4 * BEAT_MS) - clock()) / 1000)
 
-    def finish(self, work: Callable[[], None]) -> None:
-        """Run `work` after all that has begun. This blocks, so no cancellation can skip it."""
-        self._thread.submit(work).result()
+    async def finish(self, work: Callable[[], None]) -> None:
+        """Run `work` after all that has begun. A cancellation waits for it."""
+        done = self._thread.submit(work)
+        try:
+            await asyncio.shield(asyncio.wrap_future(done))
+        finally:
+            done.result()

@@ -54,9 +54,10 @@ class LocalCopy:
 
     def committed(self, uncached: list[Entries], end: int) -> None:
         """The changelog now holds every change so far, below the offset `end`."""
-        self._extent.reached, self.is_committed = end, True
+        self._extent.reached = end
+        self._write(*uncached)  # first, as no position may be saved that has passed them
         self._unsaved.append((clock(), self.cache.stamp, end))
-        self._write(*uncached)
+        self.is_committed = True
         self.cache.evict()
 
     def save(self, older_than: int = BEHIND_MS) -> None:

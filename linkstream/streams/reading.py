@@ -11,9 +11,11 @@ from linkstream.streams.batches import RECORD, Batch
 from linkstream.streams.clients import reader
 
 
-async def bounds(settings: Settings, partitions: list[TopicPartition]) -> dict[TopicPartition, range]:
-    """The offsets that each partition holds, open transactions included."""
-    async with reader(settings, isolation_level="read_uncommitted") as consumer:
+async def bounds(
+    settings: Settings, partitions: list[TopicPartition], isolation: str = "read_uncommitted"
+) -> dict[TopicPartition, range]:
+    """The offsets that each partition holds, by default with those of open transactions."""
+    async with reader(settings, isolation_level=isolation) as consumer:
         starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
     return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 

@@ -33,7 +33,9 @@ class RefreshProcess:
         self._pipe, far_end = context.Pipe()
         self._lock = threading.Lock()
         self.process = context.Process(target=_refresh_child, args=(settings, model, far_end))
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # it inherits this, and Ctrl-C reaches it only once
         self.process.start()
+        signal.signal(signal.SIGINT, handler)
         far_end.close()
 
     def collect(self) -> list[Metric]:

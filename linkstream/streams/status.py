@@ -4,6 +4,7 @@ from typing import Any
 
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock, format_time
+from linkstream.streams import dead_letters
 from linkstream.streams.board import Board, RefreshNote, ShardNote
 from linkstream.streams.inputs import input_bounds, input_name
 from linkstream.streams.topics import PROGRESS, SHUFFLE, find_topics
@@ -19,7 +20,8 @@ async def status(settings: Settings) -> dict[str, list[dict[str, Any]]]:
         {
             "shard": shard,
             "owner": _owner(note),
-            "lag": held[shuffle(shard)].stop - note.position,
+            # Workers add reports to the shuffle all the time, so its end is always ahead of a note.
+            "lag": note.lag if _owner(note) else held[shuffle(shard)].stop - note.position,
             "held": note.held,
             "watermark": _time(note.time),
             "events": note.events,
@@ -35,7 +37,15 @@ async def status(settings: Settings) -> dict[str, list[dict[str, Any]]]:
         if (note := board.inputs.get(input_name(partition)))
     ]
     refresh = [{"last_refresh": _time(note.boundary), "owner": _owner(note)} for note in [board.refresh] if note]
-    return {"shards": shards, "inputs": inputs, "refresh": refresh}
+    letters = [
+        {
+            "last_dead_letter": f"{each.topic}/{each.partition}@{each.offset}",
+            "reason": each.reason,
+            "detail": each.detail,
+        }
+        for each in await dead_letters.latest(settings, topics)
+    ]
+    return {"shards": shards, "inputs": inputs, "dead_letters": letters, "refresh": refresh}
 
 
 def _owner(note: ShardNote | RefreshNote) -> str | None:

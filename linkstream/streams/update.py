@@ -51,7 +51,7 @@ class UpdateTask(Task):
         held, logged = (await bounds(settings, [self.partition, self._changelog])).values()
         changelog = deployment.topics.own[CHANGELOG]
         self._local = local = LocalCopy(self.folder, changelog, logged.stop, deployment.model.spec, self._cache_bytes)
-        resources.callback(self._engine.finish, local.close)
+        resources.push_async_callback(self._engine.finish, local.close)
         await local.restore(settings, changelog, self._index, logged)
         (stored,) = local.store.get([CHECKPOINT])
         self.saved = saved = msgspec.json.decode(stored, type=Checkpoint) if stored else Checkpoint()
@@ -78,7 +78,7 @@ class UpdateTask(Task):
 
     async def handle(self) -> None:
         async with self._engine.turn():
-            commit = await self._engine.run(self._read, *self.take())
+            commit = await self._engine.run(self._read, *self.take()) if self.is_open else None
         await self._commit_all(commit)
 
     async def load(self, complete_until: int, publish: bool) -> None:
@@ -142,10 +142,10 @@ class UpdateTask(Task):
 
     def note(self) -> ShardNote:
         totals, time, size = self.saved.totals, self.saved.cursor.time, self._local.store.disk_bytes
-        metrics.LAG.labels(*self.partition).set(max(self._end - self._position, 0))
+        metrics.LAG.labels(*self.partition).set(lag := max(self._end - self._position, 0))
         metrics.HELD.labels(self._index).set(len(self.ordering.held))
         metrics.STATE_BYTES.labels(self._index).set(size)
         refresh = self._board.refresh or RefreshNote("", self._board.made_at, 0)
         metrics.shard_times(self._index, clock(), time, refresh.boundary, refresh.posted)
         counts = (len(self.ordering.held), self._position, totals.events, totals.late, totals.duplicates, size)
-        return ShardNote(self._index, self._owner, clock(), time, *counts)
+        return ShardNote(self._index, self._owner, clock(), time, *counts, lag)

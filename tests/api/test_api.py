@@ -15,9 +15,10 @@ BANK = linkstream.simulate(events=1500, accounts=60, days=60, seed=1)
 IN_PANDAS = {relation: frame.to_pandas() for relation, frame in BANK.events.items()}
 
 
-def test_importing_the_package_or_its_reader_loads_no_torch():
+def test_importing_the_package_or_its_reader_loads_no_torch_and_leaves_other_consumers_alone():
     code = "import linkstream, sys; assert 'polars' not in sys.modules\n"
     code += "linkstream.Reader; assert 'torch' not in sys.modules"
+    code += "\nfrom aiokafka.consumer import fetcher; assert fetcher.MemoryRecords.__module__.startswith('aiokafka')"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

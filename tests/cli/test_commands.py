@@ -7,13 +7,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from linkstream.cli.main import main
-from linkstream.encoders.model import Model
 from linkstream.engine.cores import ONE_CORE
 from linkstream.engine.refresh import Refresh
 from linkstream.offline import backfill
-from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import DAY
-from tests.histories import START, simulated
+from tests.histories import START, simulated, write_files
 from tests.models import random_model
 
 EVENTS = simulated(3000, 100, 70)
@@ -32,8 +30,7 @@ def linkstream(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     random_model(trained_until=EVENTS["ts"][1000]).save(tmp_path / "model")
-    for (relation,), part in EVENTS.partition_by("relation", as_dict=True, include_key=False).items():
-        part.sample(fraction=1, shuffle=True, seed=0).write_parquet(f"{relation}.parquet")
+    write_files(EVENTS.sample(fraction=1, shuffle=True, seed=0), tmp_path)
     return run
 
 
@@ -43,12 +40,13 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_backfill_writes_every_event_and_each_snapshot_with_in_sample_marked(linkstream):
+def test_backfill_writes_every_event_and_each_snapshot_with_in_sample_marked(linkstream, capsys):
     assert linkstream("backfill", "-m", "model", "--every", "30d", "-o", "out", *INPUTS) is None
 
     edges, nodes = pl.read_parquet("out/edge-probabilities"), pl.read_parquet("out/node-embeddings")
     assert edges["id"].to_list() == EVENTS["id"].to_list()
     assert edges["in_sample"].to_list() == (EVENTS["ts"] < EVENTS["ts"][1000]).to_list()
+    assert "edge-probabilities: 3,000 records, 1,000 of them in_sample" in capsys.readouterr().out
     assert edges.schema["ts"] == pl.Datetime("ms", "UTC")
     *earlier, last = nodes["as_of"].unique().sort().dt.epoch("ms")
     assert earlier == [t for t in range(0, last, 30 * DAY) if t > EVENTS["ts"][0]]
@@ -119,12 +117,3 @@ def test_an_unknown_setting_is_an_error(linkstream, tmp_path):
     (tmp_path / "linkstream.toml").write_text("[kafka]\nbroker = 'x'\n")
 
     assert "kafka.broker: unknown setting" in linkstream("status")
-
-
-def test_a_model_changed_after_training_is_refused(tmp_path):
-    random_model().save(tmp_path)
-    path = tmp_path / "model.json"
-    path.write_text(path.read_text().replace(f'"horizon": {90 * DAY}', f'"horizon": {DAY}'))
-
-    with pytest.raises(LinkstreamError, match="changed after training"):
-        Model.load(tmp_path)

@@ -62,8 +62,12 @@ def test_a_saved_model_loads_unchanged_and_an_altered_one_is_refused(tmp_path):
     random_model(1).save(tmp_path / "other")
     assert Model.load(tmp_path / "one").fingerprint == random_model().fingerprint
     (tmp_path / "other" / WEIGHTS).replace(tmp_path / "one" / WEIGHTS)
-    with pytest.raises(LinkstreamError, match="changed after training"):
-        Model.load(tmp_path / "one")
+    random_model(1).save(tmp_path / "other")
+    path = tmp_path / "other" / "model.json"
+    path.write_text(path.read_text().replace(f'"horizon": {90 * DAY}', f'"horizon": {DAY}'))
+    for altered in ("one", "other"):
+        with pytest.raises(LinkstreamError, match="changed after training"):
+            Model.load(tmp_path / altered)
 
 
 def test_embeddings_equal_a_plain_whole_graph_pass_of_pyg():

@@ -11,15 +11,23 @@ from linkstream.engine.refresh import Graph
 from linkstream.engine.routing import by_shard
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.shard import Shard, Totals
+from linkstream.offline.replay import Replay
 from linkstream.schemas.columns import Entries
+from linkstream.schemas.events import in_order
 from linkstream.schemas.records import EDGE_RECORD
 from linkstream.schemas.times import DAY, HOUR, SECOND
 from linkstream.state.cache import Cache
 from linkstream.state.store import Store
 from linkstream.state.tracks import Tracks
+from tests.models import random_model
 
 SCHEDULE = Schedule(HOUR, 7 * DAY)
+MODEL = random_model(window=10 * DAY, neighbours=2)
 NOW = 2_000_000_000_000
+
+
+def backfilled(events, model=MODEL):
+    return pl.concat(Replay(model, in_order(events)).records())
 
 
 def held(events, read=NOW, position=0):
@@ -31,11 +39,10 @@ class Pipeline:
     def __init__(self, model, shards, folder, cache_bytes=1 << 30):
         self.model, self.cache_bytes, self.clock, self.newest = model, cache_bytes, NOW, Progress()
         self.stores = [Store(folder / str(shard)) for shard in range(shards)]
-        self.shuffles = [[] for _ in self.stores]
+        self.shuffles, self.changelogs = ([[] for _ in self.stores] for _ in range(2))
         self.saved = [msgspec.json.encode((Cursor(), Totals()))] * shards
         self.records, self.too_late = EDGE_RECORD.to_frame(), []
         self.follower = Follower(Tracks(model.spec), shards, HOUR, HOUR)
-        self.shards = []
         self.restart()
 
     def __enter__(self):
@@ -52,8 +59,10 @@ class Pipeline:
         return [key for store in self.stores for key, _ in store.items(b"")]
 
     def restart(self):
-        """Lose everything but the stores, the checkpoints and the shuffle. A restore would bring the stores level."""
-        self.stored_keys()
+        """Lose everything but the stores, the checkpoints, the shuffle and the changelogs, which are replayed."""
+        for store, changelog in zip(self.stores, self.changelogs, strict=True):
+            store.write(*Entries.joined(changelog).sorted())
+            changelog.clear()
         states = [msgspec.json.decode(saved, type=tuple[Cursor, Totals]) for saved in self.saved]
         self.orderings = [Ordering(cursor, SECOND, SCHEDULE, {"input"}) for cursor, _ in states]
         self.shards = [
@@ -79,6 +88,7 @@ class Pipeline:
                 step = shard.step(release)
                 self.stores[index].write(*Entries.joined(step.uncached))
                 shard.cache.evict()
+                self.changelogs[index] += step.changes
                 keys, values = Entries.joined(step.changes)
                 self.follower.add(index, keys, values, np.full(len(keys), NOW))
                 self.records = pl.concat([self.records, step.records])

@@ -13,30 +13,10 @@ from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.times import DAY, HOUR
 from tests import oracle
-from tests.compare import assert_same_edges, assert_same_node
-from tests.engine.harness import SCHEDULE, Pipeline
+from tests.compare import assert_same_edges, assert_same_nodes, node_records
+from tests.engine.harness import MODEL, SCHEDULE, Pipeline, backfilled
 from tests.histories import START, event, frame, histories, simulated
 from tests.models import random_model
-
-MODEL = random_model(window=10 * DAY, neighbours=2)
-
-
-def backfilled(events, model=MODEL):
-    return pl.concat(Replay(model, in_order(events)).records())
-
-
-def node_records(refresh):
-    live = np.flatnonzero(refresh.snapshot.live)
-    return [
-        row
-        for records in (refresh.embeddings(live), refresh.links(live))
-        for row in records.sort("type", "node").to_dicts()
-    ]
-
-
-def assert_same_nodes(found, expected):
-    for ours, theirs in zip(node_records(found), node_records(expected), strict=True):
-        assert_same_node(ours, theirs)
 
 
 @given(histories)

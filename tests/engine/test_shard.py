@@ -7,9 +7,8 @@ from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.forgets import Forget, as_events
 from linkstream.schemas.times import DAY, HOUR
-from tests.compare import assert_same_edges
-from tests.engine.harness import SCHEDULE, Pipeline
-from tests.engine.test_one_answer import MODEL, assert_same_nodes, backfilled, node_records
+from tests.compare import assert_same_edges, assert_same_nodes, node_records
+from tests.engine.harness import MODEL, SCHEDULE, Pipeline, backfilled
 from tests.histories import START, event, frame
 
 

@@ -1,11 +1,9 @@
-import polars as pl
 import pytest
 
 from linkstream.evaluation.views import View
 from linkstream.offline.simulator import simulate
-from linkstream.schemas.events import in_order
-from linkstream.schemas.files import frame_events
 from linkstream.schemas.settings import Settings
+from tests.histories import as_events
 
 
 @pytest.fixture(scope="package")
@@ -15,7 +13,7 @@ def bank():
 
 @pytest.fixture(scope="package")
 def events(bank):
-    return in_order(pl.concat(frame_events(frame, name, Settings()) for name, frame in bank.items()))
+    return as_events(bank)
 
 
 @pytest.fixture(scope="package")

@@ -1,22 +1,25 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
 import polars as pl
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from linkstream.engine.cores import Cores
 from linkstream.offline import backfill, timeline
 from linkstream.offline.replay import Replay
 from linkstream.offline.timeline import Timeline
 from linkstream.schemas import files
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import in_order
-from linkstream.schemas.records import EDGE_RECORD
+from linkstream.schemas.records import EDGE_RECORD, FEATURE_TOPICS
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, HOUR
 from tests import oracle
-from tests.compare import assert_same_edges
-from tests.engine.test_one_answer import MODEL, assert_same_nodes
+from tests.compare import assert_same_edges, assert_same_node, assert_same_nodes, node_records
+from tests.engine.harness import MODEL, SCHEDULE
 from tests.histories import START, event, frame, histories
 
 
@@ -24,16 +27,19 @@ from tests.histories import START, event, frame, histories
 @settings(max_examples=25)
 def test_any_pieces_stretches_and_cores_give_the_oracles_records(tmp_path_factory, events, piece, stretch, lanes):
     scratch = tmp_path_factory.mktemp("scratch")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(lanes) as pool:
         patch.setattr(timeline, "SAMPLED", 2)
         patch.setattr(backfill, "EVENTS_PER_CHUNK", stretch)
-        patch.setattr(torch, "get_num_threads", lambda: lanes)
-        parts = backfill.backfill(
-            MODEL, Timeline(events.iter_slices(piece), scratch), Settings(), ["edge-probabilities"]
-        )
-        found = pl.concat(records for _, records in parts).with_columns(pl.col("ts").dt.epoch("ms"))
+        patch.setattr(backfill, "all_cores", lambda: nullcontext(Cores(lanes, pool.map)))
+        parts = list(backfill.backfill(MODEL, Timeline(events.iter_slices(piece), scratch), Settings()))
+    edges, _, links = (pl.concat(part for name, part in parts if name == topic) for topic in FEATURE_TOPICS)
 
-    assert_same_edges(found.select(*EDGE_RECORD), oracle.edge_records(MODEL, events))
+    assert_same_edges(
+        edges.with_columns(pl.col("ts").dt.epoch("ms")).select(*EDGE_RECORD), oracle.edge_records(MODEL, events)
+    )
+    refresh = Replay(MODEL, in_order(events)).as_of(SCHEDULE.boundary(events["ts"].max()))
+    for found, expected in zip(links.sort("type", "node").to_dicts(), node_records(refresh)[len(links) :], strict=True):
+        assert_same_node(found, expected)
     assert list(scratch.iterdir()) == []
 
 

@@ -11,7 +11,7 @@ from linkstream.offline.features import features
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.times import DAY, HOUR, MINUTE
-from tests.histories import START, event, frame, simulated
+from tests.histories import START, event, frame, simulated, write_files
 from tests.models import random_model
 
 SETTINGS = Settings()
@@ -120,8 +120,7 @@ def test_no_rows_give_the_same_columns():
 def test_the_command_keeps_the_rows_and_adds_no_number_that_is_not_a_feature(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random_model().save(tmp_path / "model")
-    for (relation,), events in EVENTS.group_by("relation"):
-        events.write_parquet(f"{relation}.parquet")
+    write_files(EVENTS, tmp_path)
     (tmp_path / "rows.csv").write_text(
         "node,type,ts,label\nb,merchant,2023-11-16,1\n007,,2023-11-16,0\nb,account,2023-11-16,0\n"
     )

@@ -12,9 +12,8 @@ from linkstream.offline.groups import GROUP, recurring_groups
 from linkstream.offline.simulator import simulate
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT
-from linkstream.schemas.files import frame_events
-from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, HOUR, MINUTE, parse_time
+from tests.histories import as_events
 
 FRIDAY = parse_time("2025-01-03T20:00")
 WEEKLY = range(0, 56, 7)
@@ -35,10 +34,6 @@ def transfers(steps, relation="transfer"):
 
 def members(*frames, **options):
     return sorted("".join(group) for group in recurring_groups(pl.concat(frames), **options)["members"])
-
-
-def simulated_events(bank):
-    return pl.concat(frame_events(frame, relation, Settings()) for relation, frame in bank.events.items())
 
 
 def test_a_weekly_dinner_is_described_despite_a_skipped_week():
@@ -119,7 +114,7 @@ def test_no_events_give_no_groups():
 
 
 def test_row_order_resent_events_and_chunking_change_nothing(monkeypatch):
-    rows = simulated_events(simulate(30_000, 500, 200, seed=21))
+    rows = as_events(simulate(30_000, 500, 200, seed=21).events)
     expected = recurring_groups(rows)
     assert len(expected) > 5
     monkeypatch.setattr(trios, "PAIRS_AT_ONCE", 10_000)
@@ -130,7 +125,7 @@ def test_row_order_resent_events_and_chunking_change_nothing(monkeypatch):
 
 def test_planted_groups_are_found_with_their_rhythm():
     bank = simulate(300_000, 3_000, 365, seed=22)
-    planted, found = bank.truth["groups"], recurring_groups(simulated_events(bank))
+    planted, found = bank.truth["groups"], recurring_groups(as_events(bank.events))
     matched = found.join(planted, "members", suffix="_planted")
     assert len(planted) > 40
     assert len(matched) >= 0.9 * max(len(found), len(planted))

@@ -11,7 +11,7 @@ from linkstream.offline.replay import Replay
 from linkstream.schemas.times import HOUR
 from tests.histories import START, event, frame
 from tests.models import random_model
-from tests.nodes import SETTINGS, node_model
+from tests.nodes import COLUMNS, SETTINGS, node_model
 
 ODD = '=<script>alert("x")</script>&\x1b[2J'
 TRANSFERS = [("a", "hub"), ("b", "hub"), ("c", "hub"), ("a", ODD), ("b", ODD), ("a", "own"), ("a", "own"), ("y", "z")]
@@ -58,7 +58,8 @@ def test_a_node_is_explained_by_its_neighbours_and_hidden_links():
 
 
 def test_a_scored_node_is_explained_by_how_its_score_changes():
-    found = linkstream.explain(node_model(), EVENTS, "y", settings=SETTINGS)
+    inputs = EVENTS | {"attributes": pl.DataFrame(schema=COLUMNS)}
+    found = linkstream.explain(node_model(), inputs, "y", settings=SETTINGS)
     refresh = Replay(node_model(), EVENTS["transfer"]).as_of(EVENTS["transfer"]["ts"][-1] + 1)
     node = refresh.snapshot.nodes.locate([b"account:y"])
     refresh.snapshot.other[:] = -1
@@ -112,5 +113,5 @@ def test_ids_stay_text_in_the_picture_the_terminal_and_a_spreadsheet(command, tm
 )
 def test_bad_questions_are_refused_and_write_nothing(command, tmp_path, words, message):
     with pytest.raises(LinkstreamError, match=message):
-        command(*words)
+        command(*words, *([] if "-o" in words or words == ["similar"] else ["-o", "a.csv"]))
     assert not list(tmp_path.glob("a.*"))

@@ -1,9 +1,8 @@
 import json
 from datetime import UTC, datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
-from threading import Thread
+from types import SimpleNamespace
 
 import fastavro
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.messages import MessageDecoder
 from linkstream.schemas.settings import Settings
+from tests.tools import json_server
 
 TS = 1_772_357_400_123
 PARTY = {"type": "record", "name": "bank.Party", "fields": [{"name": "id", "type": ["long", "string"]}]}
@@ -33,34 +33,23 @@ PAGES = {
 }
 
 
-class Registry(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        if self.headers["Authorization"] != "Basic dXNlcjpzZWNyZXQ=":
-            status, page = 401, {}
-        elif self.server.outage:
-            status, page = self.server.outage, {}
-        else:
-            status, page = (200, PAGES[self.path]) if self.path in PAGES else (404, {"error_code": 40403})
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(page).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def registry():
-    with HTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.requests, server.outage = [], None
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    def answer(path, headers, _):
+        state.requests.append(path)
+        if headers["Authorization"] != "Basic dXNlcjpzZWNyZXQ=":
+            return 401, {}
+        if state.outage:
+            return state.outage, {}
+        return (200, PAGES[path]) if path in PAGES else (404, {"error_code": 40403})
+
+    state = SimpleNamespace(requests=[], outage=None)
+    with json_server(answer) as state.url:
+        yield state
 
 
 def decoder(registry, password="secret"):
-    access = {"url": f"http://127.0.0.1:{registry.server_port}", "username": "user", "password": password}
+    access = {"url": registry.url, "username": "user", "password": password}
     relation = {"fields": {"src": "payer.id", "dst": "payee.id"}, "decimal": ","}
     return MessageDecoder(Settings(schema_registry=access, relations={"transfer": relation}), "transfer")
 
@@ -115,9 +104,9 @@ def test_an_outage_raises_and_the_same_batch_decodes_afterwards(registry, status
     assert decode([avro()], TS)[0].height == 1
 
 
-def test_a_stopped_registry_raises(registry):
-    registry.shutdown()
-    registry.server_close()
+def test_a_stopped_registry_raises():
+    with json_server(None) as url:
+        registry = SimpleNamespace(url=url)
     with pytest.raises(LinkstreamError, match="registry is up"):
         decoder(registry).decode([avro()], TS)
 

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import polars as pl
@@ -8,8 +9,6 @@ from linkstream.cli.init import init
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.files import read_events
 from linkstream.schemas.settings import load_settings
-
-EXPORTS = Path(__file__).parents[3] / "shared" / "data" / "exports"
 
 
 @pytest.fixture(autouse=True)
@@ -45,12 +44,24 @@ def test_what_the_file_leaves_open_is_left_to_the_user(capsys):
         "date,from,to,amount,ccy\n03/04/2024,a,b,1,USD\n03/04/2024,a,b,1,USD\n05/06/2024,a,b,1,JPY\n"
     )
     init(["a.csv"])
-    assert "does not load yet" in capsys.readouterr().out
-    proposed = Path("linkstream.toml").read_text()
+    printed, proposed = capsys.readouterr().out, Path("linkstream.toml").read_text()
+    after = [proposed.splitlines()[int(number)] for number in re.findall(r"linkstream.toml, line (\d+)", printed)]
+    assert "does not load yet" in printed and after == ['# "JPY" = ?', '# date_order = "dmy"']
     Path("linkstream.toml").write_text(
         proposed.replace('# date_order = "mdy"', 'date_order = "mdy"').replace('# "JPY" = ?', "JPY = 0.007")
     )
     assert read_events(["transfer=a.csv"], load_settings()).select("ts", "amount").row(2) == (1_714_953_600_000, 0.007)
+
+
+def test_a_banks_column_names_are_recognised_and_mixed_stages_pointed_out(capsys):
+    Path("a.csv").write_text(
+        "Transaction Ref,Value Date,Ordering Account,Who,Status\nr1,2024-03-04,a,b,booked\nr2,2024-03-04,a,b,reversed\n"
+    )
+    init(["a.csv"])
+    printed, fields = capsys.readouterr().out, load_settings().relations["transfer"].fields
+    assert (fields.id, fields.src) == ("Transaction Ref", "Ordering Account")
+    assert 'has ["booked", "reversed"]' in printed and "name the column for dst" in printed
+    assert "linkstream init" not in printed
 
 
 def test_existing_settings_are_kept():
@@ -60,7 +71,6 @@ def test_existing_settings_are_kept():
     assert load_settings().shards == 2
 
 
-@pytest.mark.skipif(not EXPORTS.is_dir(), reason="the public exports are not in ../shared/data")
 @pytest.mark.parametrize(
     ("name", "count", "first"),
     [
@@ -69,8 +79,8 @@ def test_existing_settings_are_kept():
         ("sarafu.csv", 1000, (1_579_979_597_731, "0xEDA5C9", "0x245fc8", 18_000)),
     ],
 )
-def test_real_exports_load_with_the_proposed_settings(name, count, first):
-    init([str(EXPORTS / name)])
-    events = read_events([f"transfer={EXPORTS / name}"], load_settings())
+def test_real_exports_load_with_the_proposed_settings(shared_data, name, count, first):
+    init([str(path := shared_data / "exports" / name)])
+    events = read_events([f"transfer={path}"], load_settings())
     assert events.height == count
     assert events.select("ts", pl.col("src", "dst").str.head(8), "amount").row(0) == first

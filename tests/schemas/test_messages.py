@@ -182,7 +182,7 @@ relations = st.sampled_from(
 )
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(records | st.binary(max_size=8) | st.none(), max_size=6), relations)
 def test_a_batch_gives_what_its_values_give_one_by_one(values, relation):
     events, rejected = decode(*values, **relation)
@@ -200,7 +200,7 @@ rows = st.tuples(
 )
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(rows, max_size=5), relations, st.sampled_from([{}, {"src": "payer.id", "ts": "payer.at", "dst": "^a b$"}])
 )

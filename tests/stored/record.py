@@ -32,8 +32,7 @@ def record(brokers, target):
         worker = cluster.start()
         boundary = cluster.wait_for_refresh(worker, past)
         rows = [(s, r.offset, r.key, r.value) for s in ("shuffle", "changelog", "checkpoints") for r in cluster.read(s)]
-        worker.terminate()
-        worker.wait()
+        worker.stop()
         skipped = shutil.ignore_patterns("LOG*", "LOCK", "*.log")
         shutil.copytree(Path(folder, "linkstream-state/stored/worker-0/shard-0"), target / "rocksdb", ignore=skipped)
     model.save(target / "model")

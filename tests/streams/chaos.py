@@ -87,8 +87,7 @@ class Chaos(ExitStack):
 
     def terminate(self):
         worker = self.streams.pop(0)
-        worker.terminate()
-        assert worker.wait(60) == 0
+        assert worker.stop() == 0
         self.streams.append(self.cluster.start("stream"))
 
     def pause(self):
@@ -119,8 +118,7 @@ class Chaos(ExitStack):
 
     def corrupt_disk(self):
         for worker in self.streams:
-            worker.terminate()  # which flushes, so that there are table files to damage
-            worker.wait(60)
+            worker.stop()  # which flushes, so that there are table files to damage
         for path in self.folder.glob(
             f"linkstream-state/**/{self.random.choice(['*.sst', 'MANIFEST*', 'CURRENT', 'OPTIONS*'])}"
         ):

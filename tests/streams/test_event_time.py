@@ -16,8 +16,8 @@ from linkstream.streams.board import Board, InputNote
 from linkstream.streams.pacing import Pacer
 from linkstream.streams.writer import Parcel, Writer
 from tests.cluster import eventually
+from tests.compare import assert_edges_equal_backfill
 from tests.histories import START, event, frame, simulated
-from tests.streams.test_failures import assert_edges_equal_backfill
 
 
 def test_disorder_within_lateness_on_arbitrary_partitions_makes_no_event_late(cluster):

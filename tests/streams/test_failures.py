@@ -2,23 +2,16 @@
 
 import resource
 import shutil
+import signal
 from contextlib import closing
 
-import polars as pl
 import psutil
 from kafka import TopicPartition
 
-from linkstream.offline.replay import Replay
-from linkstream.schemas.events import in_order
 from linkstream.streams.broker import free_port
 from tests.cluster import eventually
-from tests.compare import assert_same_edges
+from tests.compare import assert_edges_equal_backfill
 from tests.histories import event, frame, simulated
-
-
-def assert_edges_equal_backfill(cluster, events):
-    expected = pl.concat(Replay(cluster.model, in_order(events)).records())
-    assert_same_edges(cluster.values("edge-probabilities", len(expected)), expected)
 
 
 def test_an_absent_broker_ends_the_worker_with_its_address(cluster):
@@ -31,13 +24,22 @@ def test_an_absent_broker_ends_the_worker_with_its_address(cluster):
     assert "Traceback" not in worker.log.read_text()
 
 
+def test_a_worker_says_that_it_waits_for_kafka_and_ends_quietly_at_ctrl_c(cluster):
+    address = f"127.0.0.1:{free_port()}"
+    worker = cluster.start(LINKSTREAM_KAFKA__BROKERS=address)
+    eventually(lambda: worker.log.read_text().count(f"waiting for Kafka at {address}") == 2)
+    worker.signal_all(signal.SIGINT)
+
+    assert worker.wait(60) == 0
+    assert len(worker.log.read_text().splitlines()) == 2
+
+
 def test_input_deleted_before_it_was_read_stops_the_worker(cluster):
     cluster.create("transfer", 1)
     cluster.send("transfer", [event(0)])
     worker = cluster.start("stream")
     cluster.values("edge-probabilities", 1)
-    worker.terminate()
-    worker.wait(60)
+    worker.stop()
     cluster.send("transfer", [event(1), event(2)])
     with closing(cluster.admin()) as admin:
         admin.delete_records({TopicPartition(f"{cluster.name}.transfer", 0): 2})
@@ -74,8 +76,7 @@ def test_a_lost_disk_is_restored_from_a_compacted_changelog_and_the_shuffle_is_t
         lambda: len(keys := [r.key for r in cluster.read("changelog") if r.key >= b"a"]) == len(set(keys)), pause=2
     )
     eventually(lambda: all(record.key == b"report" for record in cluster.read("shuffle")), pause=2)
-    worker.terminate()
-    worker.wait(60)
+    worker.stop()
     shutil.rmtree(cluster.folder / "linkstream-state")
     cluster.publish(events[4000:])
     cluster.start("stream")

@@ -23,6 +23,7 @@ from tests.histories import START, event, frame
 from tests.models import random_model
 
 MODEL = random_model(window=3 * DAY)
+PAIR = {"relation": "transfer", "src": "007", "dst": "b"}
 EVENTS = in_order(
     frame(
         event(HOUR, "007", "b", amount=5),
@@ -61,6 +62,20 @@ def test_a_backfill_that_cannot_be_used_is_refused_and_nothing_is_written(tmp_pa
     assert not [path for path in (tmp_path / "repo").rglob("*") if path.is_file()]
 
 
+def assert_gives_the_past(store, folder, nodes, links, edges):
+    third_day = pd.Timestamp(START + 3 * DAY, unit="ms", tz="UTC") + timedelta(minutes=5)
+    times = [third_day - timedelta(seconds=1), third_day, third_day + timedelta(days=1)]
+    asked = pd.DataFrame([{"type": "account", "node": n, "event_timestamp": t} for n in ("007", "gone") for t in times])
+    past = store.get_historical_features(asked, [f"{nodes}:amount_out", f"{nodes}:embedding_3", f"{links}:link_node"])
+    past = past.to_df().sort_values(["node", "event_timestamp"])
+    assert past["amount_out"].fillna(-1).tolist() == [11, 18, 18, 2, 2, -1]
+    ours = backfilled(folder, "node-embeddings").filter(node="007")["embedding"].list.get(3)
+    assert past["embedding_3"].tolist()[:3] == ours[1:4].to_list()
+    assert "b" in past["link_node"].iloc[0]
+    asked = pd.DataFrame([PAIR | {"event_timestamp": third_day - timedelta(days=2)}])
+    assert store.get_historical_features(asked, [f"{edges}:amount_sum"]).to_df()["amount_sum"].tolist() == [11]
+
+
 @pytest.mark.filterwarnings("ignore")  # Feast's own deprecations
 def test_feast_returns_our_values_for_the_past_and_online(request):
     import feast
@@ -78,18 +93,7 @@ def test_feast_returns_our_values_for_the_past_and_online(request):
         (f"{cluster.name}_{v}" for v in ("nodes", "links", "edges")),
     )
 
-    third_day = pd.Timestamp(START + 3 * DAY, unit="ms", tz="UTC") + timedelta(minutes=5)
-    times = [third_day - timedelta(seconds=1), third_day, third_day + timedelta(days=1)]
-    asked = pd.DataFrame([{"type": "account", "node": n, "event_timestamp": t} for n in ("007", "gone") for t in times])
-    past = store.get_historical_features(asked, [f"{nodes}:amount_out", f"{nodes}:embedding_3", f"{links}:link_node"])
-    past = past.to_df().sort_values(["node", "event_timestamp"])
-    assert past["amount_out"].fillna(-1).tolist() == [11, 18, 18, 2, 2, -1]
-    ours = backfilled(folder, "node-embeddings").filter(node="007")["embedding"].list.get(3)
-    assert past["embedding_3"].tolist()[:3] == ours[1:4].to_list()
-    assert "b" in past["link_node"].iloc[0]
-    pair = {"relation": "transfer", "src": "007", "dst": "b"}
-    asked = pd.DataFrame([pair | {"event_timestamp": third_day - timedelta(days=2)}])
-    assert store.get_historical_features(asked, [f"{edges}:amount_sum"]).to_df()["amount_sum"].tolist() == [11]
+    assert_gives_the_past(store, folder, nodes, links, edges)
 
     topics = ensure_topics(settings, []).own
     with closing(KafkaProducer(bootstrap_servers=cluster.brokers)) as producer:
@@ -109,7 +113,8 @@ def test_feast_returns_our_values_for_the_past_and_online(request):
     wanted = [f"{nodes}:amount_out", f"{nodes}:embedding_3", f"{links}:link_probability", f"{links}:link_known"]
     online = store.get_online_features(wanted, [{"type": "account", "node": n} for n in ("007", "gone")]).to_dict()
     latest = backfilled(folder, "link-scores").filter(node="007")["links"][-1].struct.unnest()
+    ours = backfilled(folder, "node-embeddings").filter(node="007")["embedding"].list.get(3)
     assert (online["amount_out"], online["embedding_3"]) == ([18, None], [ours[-1], None])
     assert online["link_probability"][0] == latest["probability"].to_list()
     assert online["link_known"][0] == latest["known"].to_list() and not online["link_known"][1]
-    assert store.get_online_features([f"{edges}:count"], [pair]).to_dict()["count"] == [3]
+    assert store.get_online_features([f"{edges}:count"], [PAIR]).to_dict()["count"] == [3]

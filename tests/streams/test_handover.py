@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from aiokafka.errors import KafkaError
@@ -73,6 +74,15 @@ def test_a_close_in_mid_commit_saves_nothing_and_leaves_the_rest_to_replay(copy,
     change(copy, b"account:uncommitted")
     copy.close()
     assert reopened(tmp_path, 20) == (10, [b"account:old"])
+
+
+def test_a_commit_whose_checkpoint_could_not_be_written_is_left_to_replay(copy, tmp_path, monkeypatch):
+    change(copy, b"account:newest")
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(copy.store, "write", Mock(side_effect=MemoryError))
+        copy.committed([Entries.of([(b"\x00note", b"newest")])], 30)
+    copy.close()
+    assert reopened(tmp_path, 30) == (10, [b"account:old"])
 
 
 @pytest.mark.parametrize(("end", "later"), [(15, 0), (20, DAY)])

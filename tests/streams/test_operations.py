@@ -1,5 +1,4 @@
 import json
-import signal
 
 import polars as pl
 
@@ -82,6 +81,10 @@ def test_status_and_audit_tell_late_events_from_faults(cluster):
     assert letter["reason"] == "too_late"
     status = json.loads(cluster.command("status", "--json").stdout)
     assert [sum(shard[name] for shard in status["shards"]) for name in ("events", "late", "duplicates")] == [50, 1, 1]
+    assert status["dead_letters"][0]["reason"] == "too_late"
+    eventually(
+        lambda: not any(each["lag"] for each in json.loads(cluster.command("status", "--json").stdout)["shards"])
+    )
     assert {shard["watermark"] for shard in status["shards"]} == {"2023-11-25T00:00:00Z"}
     assert "2023-11-25T00:00:00Z" in cluster.command("status").stdout.splitlines()[-2]
     code, counts = audited(cluster)
@@ -94,8 +97,7 @@ def test_audit_fails_on_a_missing_an_extra_and_a_differing_record(cluster):
     cluster.publish(events)
     worker = cluster.start()
     cluster.wait_for_refresh(worker, events)
-    worker.send_signal(signal.SIGTERM)
-    worker.wait(60)
+    worker.stop()
     cluster.send("edge-probabilities", cluster.values("edge-probabilities")[:1])
     cluster.send("transfer", [event(7 * HOUR + 1, "x", "y"), event(DAY, "x", "y")])
     embedding = next(record for record in reversed(cluster.read("node-embeddings")) if record.key == b"account:a")
@@ -134,8 +136,7 @@ def test_an_input_that_is_renamed_or_made_again_holds_up_nothing(cluster):
     cluster.publish(frame(event(0)))
     worker = cluster.start("stream")
     cluster.values("edge-probabilities", 1)
-    worker.terminate()
-    worker.wait(60)
+    worker.stop()
     cluster.configure()
     cluster.delete("transfer")
     eventually(lambda: not cluster.read("transfer"))

@@ -1,6 +1,5 @@
 import base64
 import json
-import signal
 
 import polars as pl
 import pytest
@@ -27,8 +26,7 @@ def test_a_live_run_equals_its_backfill_through_expiry_and_eviction(cluster):
     assert worker.get("/healthz") == (200, "stream: ok\nrefresh: ok\n")
     printed = cluster.command("tail", "link-scores", "--from-start", "-n", 2).stdout.splitlines()
     assert [json.loads(line)["model"] for line in printed] == [cluster.model.fingerprint] * 2
-    worker.send_signal(signal.SIGTERM)
-    assert worker.wait(60) == 0
+    assert worker.stop() == 0
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,14 @@ def send(cluster, events):
         producer.flush()
 
 
+def assert_is_record(row, value):
+    record = json.loads(value) if value else {"as_of": None}
+    assert (row["as_of"] and row["as_of"].timestamp() * 1000) == record["as_of"]
+    if value:
+        assert {name: row[name] for name in record["counters"]} == pytest.approx(record["counters"], rel=1e-4)
+        assert [row[f"embedding_{n}"] for n in range(32)] == pytest.approx(record["embedding"], abs=1e-4)
+
+
 def test_features_and_the_reader_agree_with_what_run_had_published(cluster):
     model, events = random_model(window=6 * DAY), in_order(simulated(400, 60, 16))
     cluster.use(model)
@@ -55,14 +63,8 @@ def test_features_and_the_reader_agree_with_what_run_had_published(cluster):
         )
         topic = {record.key: record.value for record in cluster.read("node-embeddings")}
         for node, row in zip(nodes["node"], of_nodes.to_dicts(), strict=True):
-            if value := topic.get(f"account:{node}".encode()):
-                record = json.loads(value)
-                assert row["as_of"].timestamp() * 1000 == record["as_of"]
-                assert {name: row[name] for name in record["counters"]} == pytest.approx(record["counters"], rel=1e-4)
-                assert [row[f"embedding_{n}"] for n in range(32)] == pytest.approx(record["embedding"], abs=1e-4)
-                ever_known.add(node)
-            else:
-                assert row["as_of"] is None
+            assert_is_record(row, topic.get(f"account:{node}".encode()))
+        ever_known |= set(nodes["node"].filter(of_nodes["as_of"].is_not_null()))
         reader = reader or Reader(cluster.settings, model=model.fingerprint)
         assert_soon_answers(reader.node, nodes, of_nodes)
         assert_soon_answers(reader.payment, payments, of_payments)

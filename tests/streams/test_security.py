@@ -4,7 +4,6 @@ import json
 import re
 import time
 from contextlib import closing
-from uuid import uuid4
 
 import polars as pl
 import pytest
@@ -17,10 +16,9 @@ from linkstream.schemas.settings import Settings, load_settings
 from linkstream.streams.publish import publish
 from linkstream.streams.reading import latest_values
 from linkstream.streams.topics import ensure_inputs
-from tests.cluster import Cluster, eventually
+from tests.cluster import eventually
 from tests.compare import assert_equals_backfill
 from tests.histories import START, event, frame, simulated
-from tests.models import random_model
 from tests.secured import KEY_PASSWORD, PASSWORD, SESSION_MS, USER, secured_broker, token
 from tests.tools import ROOT, json_server, require
 
@@ -43,9 +41,8 @@ def secured(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(secured, tmp_path):
-    with Cluster(secured.addresses["PLAINTEXT"], tmp_path, f"t{uuid4().hex[:8]}", random_model()) as deployment:
-        yield deployment
+def broker(secured):
+    return secured.addresses["PLAINTEXT"]
 
 
 def connect(cluster, secured, listener, security):

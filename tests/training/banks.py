@@ -4,20 +4,18 @@ from functools import cache
 
 import polars as pl
 
-from linkstream.offline.simulator import simulate
 from linkstream.schemas.events import EVENT, in_order
-from linkstream.schemas.files import frame_events
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import DAY, parse_time
 from linkstream.training.train import read_history, train
+from tests.histories import simulated
 
 HORIZON, CUTOFF, START = 30 * DAY, parse_time("2025-10-01"), parse_time("2025-01-01")
 
 
 @cache
 def bank_events():
-    frames = simulate(8_000, 200, 365, seed=1).events
-    return in_order(pl.concat(frame_events(frame, name, Settings()) for name, frame in frames.items()))
+    return simulated(8_000, 200, 365, seed=1)
 
 
 @cache
