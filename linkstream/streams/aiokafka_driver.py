@@ -3,11 +3,9 @@
 import asyncio
 from collections.abc import Iterator
 from functools import partial
-from itertools import count, repeat, takewhile
-from operator import truth
 from typing import Any
 
-import polars as pl
+import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer import fetcher
 from aiokafka.errors import NoOffsetForPartitionError
@@ -15,10 +13,9 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.record.memory_records import MemoryRecords
 
-from linkstream.schemas.columns import in_lists
+from linkstream.streams import wire
 from linkstream.streams.batches import Batch, Positions
 
-BATCH_BYTES = 800_000  # under Kafka's default limit
 
 
 def _increment_sequence_number(self: TransactionManager, partition: TopicPartition, increment: int) -> None:
@@ -88,20 +85,18 @@ class BatchConsumer(AIOKafkaConsumer):
             await self._coordinator._maybe_leave_group()
 
 
-def build_batches(producer: AIOKafkaProducer, keys: pl.Series, values: pl.Series, now: int) -> Iterator[BatchBuilder]:
-    """Each holds at most BATCH_BYTES, or one record."""
-    empty = partial(BatchBuilder, BATCH_BYTES, 0, is_transactional=producer._txn_manager is not None)
-    batch = empty()
-    for some_keys, some_values in zip(in_lists(keys), in_lists(values), strict=True):
-        while some_keys:
-            fields = (count(batch._relative_offset), repeat(now), some_keys, some_values, repeat(list[Any]()))
-            taken = len(list(takewhile(truth, map(batch._builder.append, *fields))))  # None means full
-            batch._relative_offset += taken
-            some_keys, some_values = some_keys[taken:], some_values[taken:]
-            if some_keys:
-                yield batch
-                batch = empty()
-    yield batch
+class ReadyBatch(BatchBuilder):
+    """For `send_batch`: records that are encoded already, as `wire.record_runs` gives them."""
+
+    def __init__(self, count: int, records: np.ndarray, now: int, is_transactional: bool) -> None:
+        self._relative_offset, self._closed, self._producer = count, True, (-1, -1, -1)
+        self._encode = partial(wire.record_batch, count, records, now, wire.TRANSACTIONAL * is_transactional)
+
+    def _set_producer_state(self, producer_id: int, producer_epoch: int, base_sequence: int) -> None:
+        self._producer = producer_id, producer_epoch, base_sequence
+
+    def _build(self) -> bytes:
+        return self._encode(self._producer)
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:

@@ -12,8 +12,9 @@ from linkstream.schemas.columns import Bytes, column
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
 from linkstream.state.keys import partition_of
-from linkstream.streams.aiokafka_driver import abandon, build_batches
+from linkstream.streams.aiokafka_driver import ReadyBatch, abandon
 from linkstream.streams.clients import connection
+from linkstream.streams.wire import record_runs
 
 DEADLINE_SECONDS = 60  # aiokafka would retry for ever
 
@@ -74,6 +75,7 @@ class Writer:
 
     async def _send(self, parcel: Parcel) -> int:
         topic, partition = parcel.partition
-        for batch in build_batches(self._producer, column(parcel.keys), column(parcel.values), clock()):
+        for count, records in record_runs(column(parcel.keys), column(parcel.values)):
+            batch = ReadyBatch(count, records, clock(), self._is_transactional)
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
-        return answer.offset + batch.record_count()
+        return answer.offset + count

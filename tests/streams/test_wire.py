@@ -1,0 +1,28 @@
+import pytest
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linkstream.schemas.columns import column
+from linkstream.streams import wire
+
+# Lengths on both sides of where a varint grows.
+fields = st.none() | st.binary(max_size=70) | st.sampled_from([56, 63, 64, 8185, 8191, 8192]).map(b"x".__mul__)
+
+
+@given(st.lists(st.tuples(fields, fields), min_size=1, max_size=20), st.integers(1, 9), st.booleans())
+def test_batches_are_byte_for_byte_those_of_aiokafka(records, times, is_transactional):
+    records, done = records * times, 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wire, "BATCH_BYTES", 12_000)
+        patch.setattr(wire, "RECORDS_AT_ONCE", 100)
+        runs = list(wire.record_runs(*(column(list(each)) for each in zip(*records, strict=True))))
+
+    for count, encoded in runs:
+        expected = DefaultRecordBatchBuilder(2, 0, is_transactional, 7, 3, 11, 1 << 30)
+        for offset, (key, value) in enumerate(records[done : done + count]):
+            expected.append(offset, 1234, key, value, [])
+        flags, done = wire.TRANSACTIONAL * is_transactional, done + count
+        assert wire.record_batch(count, encoded, 1234, flags, (7, 3, 11)) == expected.build()
+        assert count == 1 or len(encoded) <= 12_000
+    assert done == len(records)
