@@ -17,7 +17,6 @@ from linkstream.streams import wire
 from linkstream.streams.batches import Batch, Positions
 
 
-
 def _increment_sequence_number(self: TransactionManager, partition: TopicPartition, increment: int) -> None:
     """Kafka wraps to 0 after 2**31 - 1, where aiokafka turns negative."""
     self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31

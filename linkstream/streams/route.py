@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from aiokafka import TopicPartition
 
+from linkstream.engine.ordering import Report
 from linkstream.schemas.columns import places, stacked
 from linkstream.schemas.events import FORGET
 from linkstream.schemas.times import clock
@@ -39,10 +40,13 @@ class RouteTask(Task):
         board: Board,
         inputs: Mapping[str, tuple[Topic, Decode]],
         partitions: list[TopicPartition],
+        counts: dict[str, int],
         engine: EngineThread,
     ) -> None:
+        """`counts` has every input topic's number of partitions, by its id."""
         super().__init__("route", partitions)
         self._deployment, self._board, self._inputs, self._engine = deployment, board, inputs, engine
+        self._counts = counts
 
     async def open(self, resources: AsyncExitStack) -> Positions:
         deployment, names = self._deployment, {tp: input_name(tp) for tp in self.partitions}
@@ -59,6 +63,11 @@ class RouteTask(Task):
 
     def wants(self, partition: TopicPartition) -> bool:
         return not self.sources[partition].pacer.is_far_ahead()
+
+    def report(self, saved: Checkpoints) -> Report:
+        """What is true once these checkpoints are committed."""
+        progress = {each.reported_as: each.progress(saved.get(each, each.saved)) for each in self.sources.values()}
+        return Report(self._counts, progress)
 
     async def handle(self) -> None:
         batches, began = self.take(), clock()
@@ -77,8 +86,8 @@ class RouteTask(Task):
                 frames.append(events := _not_loaded(source.saved, events))
                 counts[source] = len(events)
         routed = stacked(frames)
-        parcels = [*shuffle.event_parcels(topics.own[SHUFFLE], routed), dead_letters.parcel(topics, letters)]
-        await self._commit(parcels, saved)
+        parcels = shuffle.parcels(topics.own[SHUFFLE], self.report(saved), routed)
+        await self._commit([*parcels, dead_letters.parcel(topics, letters)], saved)
         for source, count in counts.items():
             source.pacer.sent(source.saved.newest, count)
         metrics.EVENTS.labels(self.stage, "routed").inc(len(routed))

@@ -19,17 +19,11 @@ TEXT_BYTES = pl.sum_horizontal(pl.col(pl.String).str.len_bytes(), pl.col("raw").
 _REPORTS = msgspec.json.Decoder(Report)
 
 
-def event_parcels(shuffle: Topic, events: pl.DataFrame) -> Iterator[Parcel]:
-    sizes = events.select(TEXT_BYTES).to_series().alias("bytes")
-    for shard, share in by_shard(events.hstack([sizes]), shuffle.partitions):
-        ranges = cuts(share.drop_in_place("bytes").to_numpy().astype(np.int64), RECORD_BYTES)
-        values = [_encode(share[start:end]) for start, end in ranges]
-        yield Parcel(shuffle(shard), [EVENTS] * len(values), values)
-
-
-def report_parcels(shuffle: Topic, report: Report) -> list[Parcel]:
-    value = msgspec.json.encode(report)
-    return [Parcel(partition, [REPORT], [value]) for partition in shuffle.all]
+def parcels(shuffle: Topic, report: Report, events: pl.DataFrame | None = None) -> list[Parcel]:
+    """For every shard, its share of `events` and then the report."""
+    shares, last = dict(_shares(events, shuffle.partitions)) if events is not None else {}, msgspec.json.encode(report)
+    values = [shares.get(shard, []) for shard in range(shuffle.partitions)]
+    return [Parcel(shuffle(shard), [EVENTS] * len(own) + [REPORT], [*own, last]) for shard, own in enumerate(values)]
 
 
 def decode(records: pl.DataFrame) -> tuple[list[pl.DataFrame], list[Report]]:
@@ -49,6 +43,13 @@ def cuts(sizes: np.ndarray, limit: int) -> list[tuple[int, int]]:
     group = (np.cumsum(sizes) - sizes) // limit
     starts = np.flatnonzero((np.diff(group, prepend=-1) > 0) | (sizes > limit // 8))
     return list(pairwise([*starts.tolist(), len(sizes)]))
+
+
+def _shares(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, list[bytes]]]:
+    sizes = events.select(TEXT_BYTES).to_series().alias("bytes")
+    for shard, share in by_shard(events.hstack([sizes]), shards):
+        ranges = cuts(share.drop_in_place("bytes").to_numpy().astype(np.int64), RECORD_BYTES)
+        yield shard, [_encode(share[start:end]) for start, end in ranges]
 
 
 def _encode(events: pl.DataFrame) -> bytes:

@@ -40,8 +40,12 @@ class Source:
             self._ends.pop()
         self._ends.append((at, end))
 
+    def progress(self, saved: RouteCheckpoint) -> Progress:
+        drained = max((at for at, end in self._ends if end <= saved.offset), default=self._drained)
+        return Progress(saved.newest, saved.read, drained)
+
     def note(self) -> InputNote:
         while self._ends and self._ends[0][1] <= self.saved.offset:
             self._drained = self._ends.popleft()[0]
         metrics.LAG.labels(*self.partition).set(max(self._end - self.saved.offset, 0))
-        return InputNote(self.name, Progress(self.saved.newest, self.saved.read, self._drained), self.saved.offset)
+        return InputNote(self.name, self.progress(self.saved), self.saved.offset)

@@ -6,7 +6,6 @@ from pathlib import Path
 from aiokafka import TopicPartition
 from kafka import TopicPartition as AdminPartition
 
-from linkstream.engine.ordering import Report
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import clock
 from linkstream.streams import shuffle
@@ -48,10 +47,12 @@ class StreamRole(Role):
             UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache, self._engine)
             for shard in shards
         ]
-        if inputs := [tp for tp in partitions if tp.topic in self._inputs]:
-            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs, self._engine))
+        inputs = [tp for tp in partitions if tp.topic in self._inputs]
         for name, partition in inputs:
             self._partitions[name] = max(self._partitions[name], partition + 1)
+        if inputs:
+            counts = {self._inputs[name][0].id: count for name, count in self._partitions.items()}
+            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs, counts, self._engine))
         expected = (TopicPartition(name, each) for name, count in self._partitions.items() for each in range(count))
         self.board.expected_inputs = list(map(input_name, expected))
 
@@ -63,7 +64,7 @@ class StreamRole(Role):
         return [*super().chores(), self.trim]
 
     async def post(self) -> None:
-        """Reports need no transaction: each states only what has been committed, and follows it in the shuffle."""
+        """These reports need no transaction: each states only what is committed, and follows it in the shuffle."""
         settings, noted_at = self.deployment.settings, 0
         # An end that counts open transactions makes the shards wait for them.
         async with Writer(settings, None) as writer, reader(settings, isolation_level="read_uncommitted") as offsets:
@@ -73,13 +74,13 @@ class StreamRole(Role):
                 self.heard_at = clock()
                 for source in sources:
                     source.saw_end(asked_at, ends[source.partition])
-                inputs = {source: source.note() for source in sources if self.open(RouteTask)}
-                notes: list[Note] = [*inputs.values()]
+                notes: list[Note] = [
+                    source.note() for route in self.open(RouteTask) for source in route.sources.values()
+                ]
                 if asked_at - noted_at > SHARD_NOTE_MS:
                     notes, noted_at = notes + [shard.note() for shard in self.open(UpdateTask)], asked_at
-                counts = {self._inputs[name][0].id: count for name, count in self._partitions.items()}
-                report = Report(counts, {source.reported_as: note.progress for source, note in inputs.items()})
-                reports = shuffle.report_parcels(self.deployment.topics.own[SHUFFLE], report) if inputs else []
+                topic = self.deployment.topics.own[SHUFFLE]
+                reports = [each for route in self.open(RouteTask) for each in shuffle.parcels(topic, route.report({}))]
                 await writer.commit([*reports, self.board.posting(notes)])
                 await self._engine.pause(asked_at)
 
