@@ -1,6 +1,7 @@
 """`backfill` and the refresh, beside their peers, in this process and on one thread."""
 
-import multiprocessing
+import ctypes
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -73,7 +74,7 @@ def refresh(bench: Bench) -> None:
 
     records(live[:1])  # loads compiled code
     ours, theirs = (
-        list(zip(*(_in_a_fork(work) for _ in range(bench.repeats)), strict=True)) for work in (chunked, plain)
+        list(zip(*(_measured(work) for _ in range(bench.repeats)), strict=True)) for work in (chunked, plain)
     )
     np.testing.assert_allclose(ours[2], theirs[2], atol=1e-4)
     report("embedding every node", ours[0], "CPU s")
@@ -87,16 +88,11 @@ def refresh(bench: Bench) -> None:
     report("  full / routine", [full / routine], "x")
 
 
-def _in_a_fork(work: Callable[[], np.ndarray]) -> tuple[float, float, np.ndarray]:
+def _measured(work: Callable[[], np.ndarray]) -> tuple[float, float, np.ndarray]:
     """CPU seconds, the growth of peak memory in MB, and the result."""
-
-    def measure() -> None:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, started = peak_megabytes(os.getpid()), time.process_time()
-        result = work()
-        results.put((time.process_time() - started, peak_megabytes(os.getpid()) - before, result))
-
-    context = multiprocessing.get_context("fork")
-    results = context.Queue()
-    context.Process(target=measure).start()
-    return results.get(timeout=1800)
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier work freed would come for nothing
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, started = peak_megabytes(os.getpid()), time.process_time()
+    result = work()
+    return time.process_time() - started, peak_megabytes(os.getpid()) - before, result

@@ -18,7 +18,8 @@ class Inference:
         self.snapshot, self._network = snapshot, network
         shape, device = (LAYERS + 1, len(snapshot.nodes), network.enter.out_features), snapshot.device
         fits = device.type == "cuda" and 4 * np.prod(shape) < DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
-        self._vectors = torch.empty(shape, device=device) if fits else torch.from_numpy(np.empty(shape, np.float32))
+        self._shape, self._home = shape[1:], device if fits else torch.device("cpu")
+        self._vectors = [self._blank() for _ in range(LAYERS + 1)]
         self._done = np.zeros(shape[:2], bool)
 
     def embed(self, nodes: np.ndarray, depth: int = LAYERS) -> np.ndarray:
@@ -33,12 +34,20 @@ class Inference:
         if depth and len(missing):
             self.prepare(self.snapshot.with_neighbours(missing), depth - 1)
         for part in self.snapshot.chunks(missing):
-            place = torch.from_numpy(part).to(self._vectors.device)
-            self._vectors[depth, place] = self._compute(part, depth).to(place.device)
+            place = torch.from_numpy(part).to(self._home)
+            self._vectors[depth].index_copy_(0, place, self._compute(part, depth).to(self._home))
             self._done[depth, part] = True
+        if depth and len(missing) and (self._done[depth] | ~self.snapshot.live).all():  # the layer below has served
+            self._vectors[depth - 1], self._done[depth - 1] = self._blank(), False
+
+    def _blank(self) -> Tensor:
+        """On a CPU it takes memory only as it is filled, and NumPy asks for large pages."""
+        if self._home.type == "cpu":
+            return torch.from_numpy(np.empty(self._shape, np.float32))
+        return torch.empty(self._shape, device=self._home)
 
     def _read(self, nodes: np.ndarray, depth: int = LAYERS) -> Tensor:
-        place = torch.tensor(nodes, dtype=torch.int64, device=self._vectors.device)
+        place = torch.tensor(nodes, dtype=torch.int64, device=self._home)
         return self._vectors[depth].index_select(0, place).to(self.snapshot.device)
 
     def _compute(self, nodes: np.ndarray, depth: int) -> Tensor:
