@@ -32,7 +32,7 @@ class ShardNote(msgspec.Struct, tag="shard"):
     late: int
     duplicates: int
     state_bytes: int
-    lag: int = 0  # as its owner last saw it
+    lag: int | None = None  # as its owner sees it, unless that has stopped reading
 
 
 class RefreshNote(msgspec.Struct, tag="refresh"):

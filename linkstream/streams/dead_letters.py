@@ -40,7 +40,10 @@ async def latest(settings: Settings, topics: Topics) -> list[DeadLetter]:
     """The last committed one, if there is any."""
     partition = topics.own[DEAD_LETTERS](0)
     (held,) = (await bounds(settings, [partition], "read_committed")).values()
-    values = [value async for batch in read_range(settings, partition, held[-8:]) for value in batch.records["value"]]
+    for length in (8**power for power in range(1, 12)):  # the last offsets may be markers, or aborted records
+        values = [v async for batch in read_range(settings, partition, held[-length:]) for v in batch.records["value"]]
+        if values or length >= len(held):
+            break
     return [msgspec.json.decode(value, type=DeadLetter) for value in values[-1:]]
 
 

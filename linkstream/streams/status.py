@@ -20,8 +20,7 @@ async def status(settings: Settings) -> dict[str, list[dict[str, Any]]]:
         {
             "shard": shard,
             "owner": _owner(note),
-            # Workers add reports to the shuffle all the time, so its end is always ahead of a note.
-            "lag": note.lag if _owner(note) else held[shuffle(shard)].stop - note.position,
+            "lag": _lag(note, held[shuffle(shard)].stop),
             "held": note.held,
             "watermark": _time(note.time),
             "events": note.events,
@@ -38,14 +37,15 @@ async def status(settings: Settings) -> dict[str, list[dict[str, Any]]]:
     ]
     refresh = [{"last_refresh": _time(note.boundary), "owner": _owner(note)} for note in [board.refresh] if note]
     letters = [
-        {
-            "last_dead_letter": f"{each.topic}/{each.partition}@{each.offset}",
-            "reason": each.reason,
-            "detail": each.detail,
-        }
-        for each in await dead_letters.latest(settings, topics)
+        {"last_dead_letter": f"{each.topic}/{each.partition}@{each.offset}", "reason": each.reason}
+        for each in await dead_letters.latest(settings, topics)  # its `detail` may quote a client's data
     ]
     return {"shards": shards, "inputs": inputs, "dead_letters": letters, "refresh": refresh}
+
+
+def _lag(note: ShardNote, end: int) -> int:
+    """Workers add reports to the shuffle all the time, so its end is ahead of even the freshest note."""
+    return note.lag if _owner(note) and note.lag is not None else end - note.position
 
 
 def _owner(note: ShardNote | RefreshNote) -> str | None:

@@ -147,5 +147,6 @@ class UpdateTask(Task):
         metrics.STATE_BYTES.labels(self._index).set(size)
         refresh = self._board.refresh or RefreshNote("", self._board.made_at, 0)
         metrics.shard_times(self._index, clock(), time, refresh.boundary, refresh.posted)
+        is_reading = clock() - self.active_at < QUIET_MS
         counts = (len(self.ordering.held), self._position, totals.events, totals.late, totals.duplicates, size)
-        return ShardNote(self._index, self._owner, clock(), time, *counts, lag)
+        return ShardNote(self._index, self._owner, clock(), time, *counts, lag if is_reading else None)
