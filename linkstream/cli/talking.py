@@ -13,9 +13,11 @@ Result = TypeVar("Result")
 
 def talk(settings: "Settings", work: Coroutine[Any, Any, Result]) -> Result:
     import asyncio
+    import logging
 
     from aiokafka.errors import KafkaError
 
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every retry, as on a topic just made
     try:
         return asyncio.run(work)
     except (KafkaError, TimeoutError, ConnectionError) as error:
