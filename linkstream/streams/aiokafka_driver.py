@@ -61,6 +61,10 @@ class BatchConsumer(AIOKafkaConsumer):
         fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole.records
         super().__init__(**options)
 
+    async def start(self) -> None:
+        await super().start()
+        self._fetcher._prefetch_backoff = 0.005  # seconds for which one partition's unread fetch holds up the others'
+
     async def fetch(self, wanted: Positions, wait_ms: int) -> list[Batch]:
         """For a member of a group. Partitions that it no longer owns are left out."""
         assignment = self._subscription.subscription and self._subscription.subscription.assignment

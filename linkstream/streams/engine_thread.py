@@ -1,4 +1,4 @@
-"""The one thread on which a worker's shards compute, so that no answer from Kafka waits behind a batch."""
+"""The one thread on which a worker routes and updates, so that no answer from Kafka waits behind a batch."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -29,6 +30,16 @@ from linkstream.streams.topics import CHECKPOINTS, SHUFFLE, Topic
 from linkstream.streams.writer import Parcel
 
 Checkpoints = dict[Source, RouteCheckpoint]
+
+
+class Routed(NamedTuple):
+    """To commit together, and then to count."""
+
+    parcels: list[Parcel]
+    saved: Checkpoints
+    counts: dict[Source, int]
+    in_history: int
+    letters: list[DeadLetter]
 
 
 class RouteTask(Task):
@@ -71,11 +82,17 @@ class RouteTask(Task):
 
     async def handle(self) -> None:
         batches, began = self.take(), clock()
-        await self._route(batches)
+        routed = await self._engine.run(self._route, batches)
+        await self._commit(routed.parcels, routed.saved)
+        for source, count in routed.counts.items():
+            source.pacer.sent(source.saved.newest, count)
+        metrics.EVENTS.labels(self.stage, "routed").inc(sum(routed.counts.values()))
+        metrics.EVENTS.labels(self.stage, "in_history").inc(routed.in_history)
+        dead_letters.count(self.stage, routed.letters)
         if not any(batch.is_behind for batch in batches):
             await self._engine.pause(began)
 
-    async def _route(self, batches: list[Batch]) -> None:
+    def _route(self, batches: list[Batch]) -> Routed:
         now, topics, letters = clock(), self._deployment.topics, list[DeadLetter]()
         frames, counts, saved, decoded = [], {}, Checkpoints(), 0
         for name in {batch.partition.topic for batch in batches}:
@@ -85,14 +102,10 @@ class RouteTask(Task):
                 saved[source] = _advanced(source.saved, events, batch.position, now)
                 frames.append(events := _not_loaded(source.saved, events))
                 counts[source] = len(events)
-        routed = stacked(frames)
-        parcels = shuffle.parcels(topics.own[SHUFFLE], self.report(saved), routed)
-        await self._commit([*parcels, dead_letters.parcel(topics, letters)], saved)
-        for source, count in counts.items():
-            source.pacer.sent(source.saved.newest, count)
-        metrics.EVENTS.labels(self.stage, "routed").inc(len(routed))
-        metrics.EVENTS.labels(self.stage, "in_history").inc(decoded - len(routed))
-        dead_letters.count(self.stage, letters)
+        parcels = shuffle.parcels(topics.own[SHUFFLE], self.report(saved), stacked(frames))
+        return Routed(
+            [*parcels, dead_letters.parcel(topics, letters)], saved, counts, decoded - sum(counts.values()), letters
+        )
 
     def _decode(self, batches: list[Batch], now: int, letters: list[DeadLetter]) -> list[pl.DataFrame]:
         """The events of each of one topic's batches. The other records are added to `letters`."""

@@ -41,7 +41,8 @@ class Source:
         self._ends.append((at, end))
 
     def progress(self, saved: RouteCheckpoint) -> Progress:
-        drained = max((at for at, end in self._ends if end <= saved.offset), default=self._drained)
+        ends = self._ends.copy()  # the engine's thread asks too
+        drained = max((at for at, end in ends if end <= saved.offset), default=self._drained)
         return Progress(saved.newest, saved.read, drained)
 
     def note(self) -> InputNote:

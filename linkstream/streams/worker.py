@@ -87,7 +87,6 @@ class Worker:
             fetch_max_wait_ms=POLL_MS,
             fetch_min_bytes=self._role.fetch_bytes // 2,  # or a steady trickle would keep the consumer spinning
             max_partition_fetch_bytes=self._role.fetch_bytes,
-            consumer_timeout_ms=2,  # how long one partition's unread fetch holds up the others'
             metadata_max_age_ms=5000,  # how soon added partitions are noticed
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,
