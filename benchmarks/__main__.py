@@ -17,7 +17,7 @@ from linkstream.streams import broker
 BENCHMARKS = [
     *(throughput.throughput, throughput.scale_out, latency.latency),
     *(limits.hub, limits.memory, limits.disk, limits.recovery),
-    *(offline.backfill, offline.refresh, commands.commands),
+    *(offline.backfill, offline.refresh, commands.commands, commands.sparse),
 ]
 
 by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}

@@ -50,3 +50,16 @@ def commands(bench: Bench) -> None:
                 seconds.setdefault(f"linkstream.{name}()", []).append(time.monotonic() - started)
     for name, (small, large) in seconds.items():
         report(f"{name}: {small:.1f} s on {sizes[0]:,} events, {large:.1f} s on {sizes[1]:,}", [large / small], "x")
+
+
+def sparse(bench: Bench) -> None:
+    """Ten years, which hold 87,600 hourly refreshes, with about one event in each."""
+    events = simulated(100_000, 1_000, 3650, seed=11)
+    with deployment(bench, events) as cluster:
+        started = time.monotonic()
+        cluster.wait_for_refresh(cluster.start("all"), events)
+        report(f"run, {len(events):,} events in ten years, to the last refresh", [time.monotonic() - started], "s")
+        cluster.stop()
+        started = time.monotonic()
+        cluster.command("backfill", "-m", "model", "-o", "out", *cluster.files(events))
+        report("backfill of the same", [time.monotonic() - started], "s")

@@ -1,17 +1,13 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from linkstream.cli.history import FromTopics, Since, Until, check_sources, parse_period, with_topics
 from linkstream.cli.options import Config, ModelFolder, OptionalInputs, output
 from linkstream.cli.talking import talk
 from linkstream.schemas.errors import LinkstreamError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from linkstream.schemas.settings import Settings
 
 
 def backfill(
@@ -23,9 +19,9 @@ def backfill(
         typer.Option(metavar="TOPIC", help="edge-probabilities, node-embeddings or link-scores. May be repeated."),
     ] = None,
     every: Annotated[str | None, typer.Option(metavar="30d", help="Also write node records this often.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Start from nothing at this time.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only the events before this time.")] = None,
-    from_topics: Annotated[bool, typer.Option("--from-topics", help="Also read the input topics.")] = False,
+    since: Since = None,
+    until: Until = None,
+    from_topics: FromTopics = False,
     forgets: Annotated[
         bool, typer.Option("--forgets", help="Honour `forget`. Implied wherever Kafka is used.")
     ] = False,
@@ -35,8 +31,7 @@ def backfill(
 ) -> None:
     """Compute from history the records that a live run would publish. If interrupted, run it again to go on."""
     load |= publish
-    if not (inputs or from_topics):
-        raise LinkstreamError("expected inputs as RELATION=PATH, or --from-topics")
+    check_sources(inputs, from_topics)
     if not (folder or load):
         raise LinkstreamError("expected -o DIR, --load or --publish")
 
@@ -49,21 +44,22 @@ def backfill(
     from linkstream.offline.timeline import Timeline
     from linkstream.schemas.events import EVENT, bears_on
     from linkstream.schemas.files import event_pieces
+    from linkstream.schemas.forgets import reached
     from linkstream.schemas.records import EDGE_PROBABILITIES, FEATURE_TOPICS
     from linkstream.schemas.settings import load_settings
-    from linkstream.schemas.times import format_time, parse_duration, parse_time
+    from linkstream.schemas.times import format_time, parse_duration
 
     settings, loaded = load_settings(config), Model.load(model)
     topics = [topic.removeprefix(f"{settings.name}.") for topic in only or FEATURE_TOPICS]
     if not from_topics and (load or topics != [EDGE_PROBABILITIES]):
         check_given(loaded.spec, inputs or [])
     period = parse_duration(every) if every else None
-    start, end = parse_time(since) if since else 0, parse_time(until) if until else 2**62
+    start, end = parse_period(since, until)
     in_range = bears_on(start, end)
     pieces: Iterable[pl.DataFrame] = (piece.filter(in_range) for piece in event_pieces(inputs or [], settings))
     if from_topics or forgets or load:
         files = pl.concat([EVENT.to_frame(), *pieces])
-        pieces = [_with_topics(settings, files, loaded.spec.inputs if from_topics else [], in_range)]
+        pieces = [reached(with_topics(settings, files, loaded.spec.inputs if from_topics else [], in_range))]
     # Beside the output, as the system's temporary folder may be small, or in memory.
     scratch = next(each for each in (folder, *folder.absolute().parents) if each.is_dir()) if folder else None
     events = Timeline((checked(loaded.spec, piece) for piece in pieces), scratch)
@@ -80,18 +76,3 @@ def backfill(
         times = range(start, events.end)
         done = talk(settings, loading.load(settings, loaded, files, times, publish, with_progress))
         print(f"{settings.name}: loaded up to {format_time(done.until)}. `linkstream run` goes on from there.")
-
-
-def _with_topics(settings: "Settings", files: "pl.DataFrame", relations: list[str], keep: "pl.Expr") -> "pl.DataFrame":
-    """`files` in order, with the events on those relations' topics and the forgets that the events reach."""
-    import polars as pl
-
-    from linkstream.schemas.events import FORGET, merged
-    from linkstream.schemas.forgets import FORGET_LEAD
-    from linkstream.streams.history import topic_events
-
-    events, invalid = talk(settings, topic_events(settings, relations, keep))
-    if invalid:
-        print(f"Left out {invalid:,} records that `run` would make dead letters.")
-    newest = pl.col("ts").filter(pl.col("relation") != FORGET).max()
-    return merged(files, events).filter(pl.col("ts") <= newest + FORGET_LEAD)

@@ -12,7 +12,7 @@ from linkstream.offline.groups import GROUP, recurring_groups
 from linkstream.offline.simulator import simulate
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT
-from linkstream.schemas.times import DAY, HOUR, MINUTE, parse_time
+from linkstream.schemas.times import DAY, HOUR, MINUTE, format_time, parse_time
 from tests.histories import as_events
 
 FRIDAY = parse_time("2025-01-03T20:00")
@@ -143,3 +143,23 @@ def test_the_command_writes_parquet_only(tmp_path):
     assert run("groups.parquet").exit_code == 0
     assert_frame_equal(pl.read_parquet(tmp_path / "groups.parquet"), recurring_groups(meals("abc")))
     assert "ends in .parquet" in str(run("groups.csv").exception)
+
+
+def test_the_command_reads_a_period_of_the_topics_and_names_no_forgotten_account(cluster):
+    def found(*options):
+        cluster.command("groups", "-o", "groups.parquet", *options)
+        rows = pl.read_parquet(cluster.folder / "groups.parquet").select(pl.col("members").list.join(""), "meetings")
+        return sorted(rows.rows())
+
+    dinners, until = pl.concat([meals("abcd"), meals("xyz", place="a")]).sort("ts"), format_time(FRIDAY + 35 * DAY)
+    cluster.publish(dinners[14:])
+    cluster.start("stream").ready().stop()
+    assert found("--from-topics") == [("abcd", 6), ("xyz", 6)]
+    cluster.command("forget", "a")  # the account, and not the merchant
+    assert found("--from-topics", "--until", until, *cluster.files(dinners[:28])) == [("bcd", 5), ("xyz", 5)]
+    assert found("--since", format_time(FRIDAY + DAY), *cluster.files(dinners)) == [("abcd", 7), ("xyz", 7)]
+    assert found("--from-topics", "--since", "2026-01-01") == []
+    refused = cluster.command(
+        "groups", "-o", "g.parquet", "--from-topics", "--since", until, "--until", until, check=False
+    )
+    assert "--since to be before --until" in refused.stderr
