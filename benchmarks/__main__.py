@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME...]"""
 
 import argparse
+import logging
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from benchmarks import commands, latency, limits, offline, throughput
 from benchmarks.workloads import SETS, Bench
 from linkstream.streams import broker
 
+PROMPT_CLEANING = {"log.segment.delete.delay.ms": 0, "log.cleaner.backoff.ms": 2000}
 BENCHMARKS = [
     *(throughput.throughput, throughput.scale_out, latency.latency),
     *(limits.hub, limits.memory, limits.disk, limits.recovery),
@@ -31,8 +33,9 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(by_name):
     parser.error(f"no benchmark is called {', '.join(unknown)}")
 
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every retry on a new topic
 sets, port = [name for name in arguments.sets if arguments.real or name != "real"], broker.free_port()
-with TemporaryDirectory() as folder, broker.running(port, Path(folder, "kafka"), {"log.segment.delete.delay.ms": 0}):
+with TemporaryDirectory() as folder, broker.running(port, Path(folder, "kafka"), PROMPT_CLEANING):
     bench = Bench(f"127.0.0.1:{port}", Path(folder), arguments.events, arguments.repeats, arguments.real, sets)
     for name in arguments.names or by_name:
         print(f"\n{name}", flush=True)

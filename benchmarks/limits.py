@@ -2,9 +2,11 @@
 
 import shutil
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+from kafka.admin import ConfigResource
 
 from benchmarks.measuring import deployment, process_cpu, report
 from benchmarks.throughput import drain, offsets
@@ -41,6 +43,8 @@ def disk(bench: Bench) -> None:
     with deployment(bench, shards=1, kafka__compaction_lag="1s") as cluster:
         cluster.use(Model(replace(bench.model.spec, window=window), bench.model.weights, {}))
         worker, sizes = cluster.start("stream").ready(), []
+        with closing(cluster.admin()) as admin:  # deletions are otherwise kept for a day, which outlasts this run
+            admin.alter_configs([ConfigResource("TOPIC", f"{cluster.name}.changelog", {"delete.retention.ms": "1000"})])
         for number, part in enumerate(events.iter_slices(count // 12 + 1), 1):
             cluster.publish(part)
             sent = min(number * (count // 12 + 1), count)
