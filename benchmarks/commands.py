@@ -1,12 +1,11 @@
 """Each command as a user runs it, start-up included, on an input and on ten times as much."""
 
-import time
 from functools import partial
 
 import polars as pl
 
 import linkstream
-from benchmarks.measuring import deployment, report
+from benchmarks.measuring import deployment, report, wall_seconds
 from benchmarks.workloads import Bench
 from linkstream.schemas.times import format_time
 from tests.histories import simulated
@@ -35,9 +34,7 @@ def commands(bench: Bench) -> None:
                 ["features", "-m", "model", "--rows", "rows.parquet", "-o", "features.parquet", *inputs],
                 ["evaluate", "-m", "model", "-o", "evaluation", *inputs],
             ):
-                started = time.monotonic()
-                cluster.command(*words)
-                seconds.setdefault(words[0], []).append(time.monotonic() - started)
+                seconds.setdefault(words[0], []).append(wall_seconds(partial(cluster.command, *words)))
             tables = {
                 name: part.drop("relation") for (name,), part in events.partition_by("relation", as_dict=True).items()
             }
@@ -45,9 +42,8 @@ def commands(bench: Bench) -> None:
                 ("backfill", partial(linkstream.backfill, only="edge-probabilities")),
                 ("score", partial(linkstream.score, pairs=asked.select("relation", "src", "dst"), at=at)),
             ):
-                started = time.monotonic()
-                call(cluster.model, tables, settings=cluster.settings)
-                seconds.setdefault(f"linkstream.{name}()", []).append(time.monotonic() - started)
+                taken = wall_seconds(partial(call, cluster.model, tables, settings=cluster.settings))
+                seconds.setdefault(f"linkstream.{name}()", []).append(taken)
     for name, (small, large) in seconds.items():
         report(f"{name}: {small:.1f} s on {sizes[0]:,} events, {large:.1f} s on {sizes[1]:,}", [large / small], "x")
 
@@ -56,10 +52,8 @@ def sparse(bench: Bench) -> None:
     """Ten years, which hold 87,600 hourly refreshes, with about one event in each."""
     events = simulated(100_000, 1_000, 3650, seed=11)
     with deployment(bench, events) as cluster:
-        started = time.monotonic()
-        cluster.wait_for_refresh(cluster.start("all"), events)
-        report(f"run, {len(events):,} events in ten years, to the last refresh", [time.monotonic() - started], "s")
+        taken = wall_seconds(lambda: cluster.wait_for_refresh(cluster.start("all"), events))
+        report(f"run, {len(events):,} events in ten years, to the last refresh", [taken], "s")
         cluster.stop()
-        started = time.monotonic()
-        cluster.command("backfill", "-m", "model", "-o", "out", *cluster.files(events))
-        report("backfill of the same", [time.monotonic() - started], "s")
+        taken = wall_seconds(lambda: cluster.command("backfill", "-m", "model", "-o", "out", *cluster.files(events)))
+        report("backfill of the same", [taken], "s")

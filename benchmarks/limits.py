@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from kafka.admin import ConfigResource
 
-from benchmarks.measuring import deployment, process_cpu, report
+from benchmarks.measuring import deployment, process_cpu, report, wall_seconds
 from benchmarks.throughput import drain, offsets
 from benchmarks.workloads import Bench, transfers
 from linkstream.encoders.model import Model
@@ -70,7 +70,7 @@ def recovery(bench: Bench) -> None:
         shutil.rmtree(cluster.folder / "linkstream-state")
         worker = cluster.start("stream")
         eventually(lambda: "owns" in worker.log.read_text(), pause=0.01)
-        seconds = _seconds(lambda: eventually(lambda: worker.get("/readyz")[0] == 200, pause=0.05))
+        seconds = wall_seconds(lambda: eventually(lambda: worker.get("/readyz")[0] == 200, pause=0.05))
         report("restore of one shard from its changelog", [offsets(cluster, "changelog") / seconds], "keys a second")
         refresher = cluster.start("refresh").ready()
         before = process_cpu(refresher.pid)
@@ -90,9 +90,3 @@ def recovery(bench: Bench) -> None:
             eventually(lambda before=before: offsets(cluster) != before, pause=0.1)
             restarts.append(time.monotonic() - killed)
         report("kill -9 to the next record, on an intact disk", restarts, "s")
-
-
-def _seconds(work) -> float:
-    started = time.monotonic()
-    work()
-    return time.monotonic() - started

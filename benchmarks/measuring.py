@@ -25,6 +25,12 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
+def wall_seconds(work: Callable[[], object]) -> float:
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
+
+
 def process_cpu(pid: int) -> float:
     return sum(psutil.Process(pid).cpu_times()[:2])
 

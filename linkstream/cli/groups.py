@@ -29,7 +29,6 @@ def groups(
     from linkstream.offline.outputs import staged
     from linkstream.schemas.events import EVENT, FORGET, bears_on
     from linkstream.schemas.files import read_events
-    from linkstream.schemas.forgets import without_forgotten
     from linkstream.schemas.settings import load_settings
 
     if file.suffix != ".parquet":
@@ -38,6 +37,8 @@ def groups(
     in_range = bears_on(*parse_period(since, until))
     events = read_events(inputs, settings).filter(in_range) if inputs else EVENT.to_frame()
     if from_topics:  # a later forget counts too, so that no group names a node that is gone
+        from linkstream.offline.forgotten import without_forgotten  # loads Numba, which files do not need
+
         keep = in_range | (pl.col("relation") == FORGET)
         events = without_forgotten(with_topics(settings, events, list(settings.relations), keep), settings)
     found = recurring_groups(events, settings, within=milliseconds, min_meetings=min_meetings, max_size=max_size)

@@ -6,9 +6,8 @@ from typing import Annotated
 import msgspec
 import polars as pl
 
-from linkstream.schemas.events import CONTROL, EVENT, FORGET
+from linkstream.schemas.events import EVENT, FORGET
 from linkstream.schemas.rules import Rejected
-from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import MINUTE
 
 FORGET_LEAD = MINUTE  # how far a forget on a live feed may be timed after the newest event
@@ -28,17 +27,6 @@ def as_events(forgets: list[Forget]) -> pl.DataFrame:
 def reached(events: pl.DataFrame) -> pl.DataFrame:
     """Without the forgets that lie beyond the other events."""
     return events.filter(pl.col("ts") <= pl.col("ts").filter(pl.col("relation") != FORGET).max() + FORGET_LEAD)
-
-
-def without_forgotten(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The events of the relations, less those that either end had before its latest forget."""
-    forgets = events.filter(relation=FORGET).group_by("src").agg(pl.col("ts").max())
-    events = events.filter(~pl.col("relation").is_in(CONTROL))
-    for end in ("src", "dst"):
-        types = {name: getattr(relation, end) for name, relation in settings.relations.items()}
-        key = pl.concat_str(pl.col("relation").replace(types), end, separator=":")
-        events = events.filter(pl.col("ts") >= key.replace_strict(forgets["src"], forgets["ts"], default=0))
-    return events
 
 
 def decode_forgets(values: Iterable[bytes | None], now: int) -> tuple[pl.DataFrame, list[Rejected]]:
