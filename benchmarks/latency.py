@@ -12,8 +12,8 @@ from benchmarks.throughput import drain
 from benchmarks.workloads import Bench
 from linkstream.schemas.messages import encode_messages
 from linkstream.schemas.times import clock
-from linkstream.streams.batches import as_records
 from linkstream.streams.clients import reader
+from linkstream.streams.fetched import as_records
 from linkstream.streams.topics import find_topics
 from linkstream.streams.writer import Writer, by_key
 from tests.cluster import Cluster
@@ -42,6 +42,7 @@ async def delays(cluster: Cluster, events: pl.DataFrame, rate: float) -> np.ndar
         consumer.assign(find_topics(cluster.settings).own["edge-probabilities"].all)
         producer = asyncio.create_task(produce(cluster, events, rate))
         while count < len(events):
+            assert all(worker.poll() is None for worker in cluster.workers)
             for fetched in (await consumer.getmany(timeout_ms=100)).values():
                 records = as_records(fetched)["value"]
                 count += len(records)

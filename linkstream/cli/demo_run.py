@@ -26,9 +26,9 @@ from linkstream.schemas.records import EDGE_PROBABILITIES, FEATURE_TOPICS
 from linkstream.schemas.settings import Settings, load_settings
 from linkstream.schemas.times import DAY
 from linkstream.streams import broker
-from linkstream.streams.batches import as_records
 from linkstream.streams.board import Board
 from linkstream.streams.clients import reader
+from linkstream.streams.fetched import as_records
 from linkstream.streams.publish import publish
 from linkstream.streams.topics import PROGRESS, find_topics
 from linkstream.training.report import describe

@@ -12,6 +12,8 @@ AHEAD = 24  # turns of a loop
 LINE = 64  # bytes
 # For loops that allocate nothing. Counting references to each row's view would cost more than their arithmetic.
 kernel: Any = njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+# For short loops on the event loop. Letting go of the GIL would cost two switches of thread.
+brief_kernel: Any = njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:
@@ -27,7 +29,18 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
+def _copy_memory(_: Any, source: Any, target: Any, length: Any) -> Any:
+    """`copy_memory(source, target, length)` copies bytes from one address to another."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, target = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, target, source, arguments[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), emit
+
+
 prefetch: Any = intrinsic(_prefetch)
+copy_memory: Any = intrinsic(_copy_memory)
 
 
 @njit(inline="always")

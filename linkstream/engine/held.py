@@ -1,12 +1,12 @@
 """The events that a shard holds, in the frames in which they came. A release touches only the few that it reaches."""
 
-from functools import reduce
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from linkstream.schemas.columns import pick
+from linkstream.schemas.columns import stacked
 from linkstream.schemas.events import EVENT, FORGET
 
 # `read` is the clock when route read the event. `position` is its shuffle offset, which orders identical events.
@@ -25,8 +25,9 @@ def as_held(events: pl.DataFrame, read: int, position: int = 0) -> pl.DataFrame:
 
 
 class Part(NamedTuple):
-    events: pl.DataFrame
-    times: np.ndarray  # int64 [3, events]: `ts`, `read`, and 1 for a forget
+    events: pl.DataFrame  # with those that have left
+    rows: np.ndarray  # of those that are still held
+    times: np.ndarray  # int64 [3, rows]: `ts`, `read`, and 1 for a forget
 
 
 class HeldEvents:
@@ -36,33 +37,37 @@ class HeldEvents:
         self._parts: list[Part] = []
 
     def __len__(self) -> int:
-        return sum(len(part.events) for part in self._parts)
+        return sum(len(part.rows) for part in self._parts)
 
     @property
     def oldest_position(self) -> int | None:
-        return self._parts[0].events["position"][0] if self._parts else None
+        return self._parts[0].events["position"][int(self._parts[0].rows[0])] if self._parts else None
 
     def add(self, events: pl.DataFrame) -> None:
         if len(events):
             columns = (events["ts"], events["read"], events["relation"] == FORGET)
-            self._parts.append(Part(events, np.stack([each.to_numpy() for each in columns])))
+            self._parts.append(Part(events, np.arange(len(events)), np.stack([each.to_numpy() for each in columns])))
 
     def times(self) -> np.ndarray:
         return np.concatenate([np.zeros((3, 0), np.int64), *(part.times for part in self._parts)], axis=1)
 
     def around(self, marked: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
         """A frame that has the marked events among others, and each event's row in it, where it has one."""
-        is_reached = [mask.any() for mask in self._split(marked)]
-        frames = (part.events for part, reached in zip(self._parts, is_reached, strict=True) if reached)
-        rows = np.cumsum(np.repeat(is_reached, [len(part.events) for part in self._parts]), dtype=np.int64) - 1
-        return reduce(pl.DataFrame.vstack, frames, NO_EVENTS), rows
+        frames, rows, start = [], np.zeros(len(marked), np.int64), 0
+        for part, span in self._spans():
+            if marked[span].any():
+                frames.append(part.events)
+                rows[span], start = part.rows + start, start + len(part.events)
+        return stacked(frames) if frames else NO_EVENTS, rows
 
     def keep(self, marked: np.ndarray) -> None:
         self._parts = [
-            part if mask.all() else Part(pick(part.events, mask), part.times[:, mask])
-            for part, mask in zip(self._parts, self._split(marked), strict=True)
-            if mask.any()
+            part if mask.all() else Part(part.events, part.rows[mask], part.times[:, mask])
+            for part, span in self._spans()
+            if (mask := marked[span]).any()
         ]
 
-    def _split(self, marked: np.ndarray) -> list[np.ndarray]:
-        return np.split(marked, np.cumsum([len(part.events) for part in self._parts]))[:-1]
+    def _spans(self) -> Iterator[tuple[Part, slice]]:
+        start = 0
+        for part in self._parts:
+            yield part, slice(start, start := start + len(part.rows))

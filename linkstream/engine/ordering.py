@@ -27,7 +27,7 @@ class Progress(msgspec.Struct, frozen=True, array_like=True):
     drained: int = 0  # a clock time: whatever the partition held then has been routed
 
     def merged(self, other: "Progress") -> "Progress":
-        newest = max(self, other, key=lambda progress: progress.newest)
+        newest = other if other.newest > self.newest else self
         return Progress(newest.newest, newest.read, max(self.drained, other.drained))
 
     def watermark(self, lateness: int) -> int:
@@ -70,6 +70,7 @@ class Ordering:
         self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
         cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
         self.held = HeldEvents()
+        self._heard_of: dict[str, int] | None = None
 
     @property
     def drained(self) -> int:
@@ -82,9 +83,11 @@ class Ordering:
 
     def hear(self, report: Report) -> None:
         inputs = self.cursor.inputs
-        for topic in self._topic_ids:
-            for partition in range(report.inputs.get(topic, 1)):
-                inputs.setdefault(f"{topic}/{partition}", Progress())
+        if report.inputs != self._heard_of:
+            self._heard_of = report.inputs
+            for topic in self._topic_ids:
+                for partition in range(report.inputs.get(topic, 1)):
+                    inputs.setdefault(f"{topic}/{partition}", Progress())
         for name in report.progress.keys() & inputs.keys():
             inputs[name] = inputs[name].merged(progress := report.progress[name])
             if (boundary := self._schedule.boundary(progress.newest)) > self.cursor.time:
@@ -98,22 +101,21 @@ class Ordering:
         # A forget does not take a shard far beyond the events: it may come from a deployment that is further on.
         newest = max((each.newest for each in cursor.inputs.values()), default=0)
         waits = (ts > newest + FORGET_LEAD) & (is_forget > 0)
-        ripe = self._is_ripe(ts, held_read) & ~waits | (ts <= complete_until)
-        until = int(
-            max(boundaries[self._is_ripe(boundaries, read)].max(initial=since), ts[ripe].max(initial=complete_until))
-        )
+        both = self._is_ripe(np.concatenate([ts, boundaries]), np.concatenate([held_read, read]))
+        ripe = both[: len(ts)] & ~waits | (ts <= complete_until)
+        until = int(max(boundaries[both[len(ts) :]].max(initial=since), ts[ripe].max(initial=complete_until)))
         events, rows = self.held.around(ts <= until)
         if (passed := ts <= since).any():
             passed[passed] = pick(events, rows[passed]).select(self._has_passed()).to_series().to_numpy()
         if until == since and not (passed | ripe).any():
             return None
-        reached = _in_place_order(events, rows, ~passed & (ts <= until))
+        reached = _in_place_order(events, rows, ts, ~passed & (ts <= until))
         count = int(np.flatnonzero((ripe | (ts < until))[reached]).max(initial=-1)) + 1
         if count > LARGEST_RELEASE:  # equal events can only go together
             runs = pick(events, rows[reached[LARGEST_RELEASE - 1 : count]]).select(pl.struct(PLACE).rle_id())
             count = LARGEST_RELEASE - 1 + runs.to_series().search_sorted(0, "right")
             until = int(ts[reached[count - 1]])
-        late = pick(events, rows[_in_place_order(events, rows, passed)]) if passed.any() else NO_EVENTS
+        late = pick(events, rows[_in_place_order(events, rows, ts, passed)]) if passed.any() else NO_EVENTS
         due, stays = pick(events, rows[reached[:count]]), ~passed
         stays[reached[:count]] = False
         self.held.keep(stays)
@@ -131,7 +133,7 @@ class Ordering:
         marks = sorted((each.watermark(self._lateness), each.drained) for each in self.cursor.inputs.values())
         watermarks, drained = np.array(marks).T
         # For each event, the earliest drain among the inputs that have not passed it.
-        earliest = np.minimum.accumulate(np.r_[NEVER, drained])[np.searchsorted(watermarks, ts, "right")]
+        earliest = np.minimum.accumulate(np.append(NEVER, drained))[np.searchsorted(watermarks, ts, "right")]
         return earliest >= np.maximum(ts, read) + self._lateness
 
     def _has_passed(self) -> pl.Expr:
@@ -149,7 +151,12 @@ class Ordering:
         return passed | pl.all_horizontal(pl.col(name).eq_missing(last[name]) for name in IDENTITY)
 
 
-def _in_place_order(events: pl.DataFrame, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The numbers of the `wanted` held events, which are at `rows` of `events`."""
-    order = pick(pl.DataFrame([events[name] for name in PLACE]), rows[wanted]).select(_PLACE_ORDER).to_series()
-    return np.flatnonzero(wanted)[order.to_numpy()]
+def _in_place_order(events: pl.DataFrame, rows: np.ndarray, ts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The numbers of the `wanted` held events, which are at `rows` of `events`. Only ties need more than their `ts`."""
+    order = np.flatnonzero(wanted)[np.argsort(ts[wanted], kind="stable")]
+    is_tied = np.zeros(len(order), bool)
+    is_tied[1:] = np.diff(ts[order]) == 0
+    is_tied[:-1] |= is_tied[1:]
+    if len(tied := order[is_tied]):
+        order[is_tied] = tied[pick(events, rows[tied], PLACE).select(_PLACE_ORDER).to_series().to_numpy()]
+    return order

@@ -62,7 +62,7 @@ class Updater:
         def advance(own_lane: int) -> None:
             """A side changes only its own node and that node's edges, so lanes share no row."""
             own = np.flatnonzero(lane == own_lane)
-            for part in np.array_split(own, range(2 * CHUNK, len(own), 2 * CHUNK)):
+            for part in (own[start : start + 2 * CHUNK] for start in range(0, len(own), 2 * CHUNK)):
                 some = Sides(*(array[part] for array in sides))
                 keep = (some.incoming == 0) & predict
                 figures[:, event[part[keep]]] = self._step(some, edges[part], nodes[part], keep)

@@ -47,13 +47,22 @@ class Entries(NamedTuple):
 
 
 def column(items: Bytes) -> pl.Series:
-    return items.cast(pl.Binary) if isinstance(items, pl.Series) else pl.Series(items, dtype=pl.Binary)
+    if not isinstance(items, pl.Series):
+        return pl.Series(items, dtype=pl.Binary)
+    return items if items.dtype == pl.Binary else items.cast(pl.Binary)
+
+
+def as_views(items: pl.Series) -> pa.Array:
+    """The column as Polars holds it, with no copy of its text."""
+    return items.to_arrow(compat_level=pl.CompatLevel.newest())
 
 
 def packed(items: Bytes | Packed) -> Packed:
     if isinstance(items, Packed):
         return items
-    array = column(items).to_arrow(compat_level=pl.CompatLevel.oldest())
+    array = (items if isinstance(items, pl.Series) and items.dtype == pl.String else column(items)).to_arrow(
+        compat_level=pl.CompatLevel.oldest()
+    )
     _, bounds, data = array.buffers()
     octets = np.frombuffer(memoryview(data).toreadonly(), np.uint8)  # one type, so Numba compiles once
     return Packed(octets, np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset))
@@ -74,12 +83,12 @@ def places(rows: np.ndarray) -> pl.Series:
     return pl.Series((np.flatnonzero(rows) if rows.dtype == bool else rows).astype(np.uint32))
 
 
-def pick(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
-    """The rows with these numbers, or those marked in a mask."""
-    if rows.dtype == bool and rows.all():
+def pick(frame: pl.DataFrame, rows: np.ndarray, names: Sequence[str] = ()) -> pl.DataFrame:
+    """The rows with these numbers, or those marked in a mask, of the named columns or of all."""
+    if rows.dtype == bool and rows.all() and not names:
         return frame
     index = places(rows)
-    return pl.DataFrame([each[index] for each in frame])
+    return pl.DataFrame([each[index] for each in (map(frame.get_column, names) if names else frame)])
 
 
 def constant(name: str, value: object, length: int) -> pl.Series:
@@ -87,12 +96,9 @@ def constant(name: str, value: object, length: int) -> pl.Series:
 
 
 def is_given(items: pl.Series) -> np.ndarray:
-    return items.to_arrow(compat_level=pl.CompatLevel.newest()).is_valid().to_numpy(zero_copy_only=False)
-
-
-def codes(names: pl.Series, known: pl.Enum) -> np.ndarray:
-    """Each name's place among the `known`, or -1: int64."""
-    return np.nan_to_num(names.cast(known, strict=False).to_physical().to_numpy(), nan=-1).astype(np.int64)
+    if not items.has_nulls():
+        return np.ones(len(items), bool)
+    return as_views(items).is_valid().to_numpy(zero_copy_only=False)
 
 
 def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
+    ReadOptions,
     WriteBatch,
     WriteOptions,
 )
@@ -28,6 +29,10 @@ MIB = 1 << 20
 
 class DamagedStoreError(Exception):
     """The folder fails RocksDB's checks. It can be deleted and restored from the changelog."""
+
+    def __init__(self, folder: Path, cause: str) -> None:
+        super().__init__(cause)
+        self.folder = folder
 
 
 @cache
@@ -45,9 +50,8 @@ def _options() -> Options:
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())
-    options.set_compression_type(
-        DBCompressionType.none()
-    )  # rows are mostly floats, and a read would take twice as long
+    options.set_level_zero_file_num_compaction_trigger(8)  # half the rewriting, for a few more filters to probe
+    options.set_compression_type(DBCompressionType.none())  # rows are mostly floats, and reads would take twice as long
     options.set_keep_log_file_num(2)
     return options
 
@@ -58,6 +62,8 @@ class Store:
         with self._explained():
             self._db = Rdict(str(folder), _options())
             self._db.set_options({"periodic_compaction_seconds": "86400"})  # so that deleted rows leave the disk
+        self._unkept = ReadOptions()  # a row that is read stays in the shard's own cache
+        self._unkept.fill_cache(False)
         # With no write-ahead log a crash loses whole recent batches, which the changelog still holds.
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
@@ -67,7 +73,7 @@ class Store:
         values = column([])
         with self._explained():
             for some in in_lists(column(keys)):
-                values.append(column(cast(list[bytes | None], self._db.get(some))))
+                values.append(column(cast(list[bytes | None], self._db.get(some, read_opt=self._unkept))))
         return values
 
     def write(self, keys: Bytes, values: Bytes) -> None:
@@ -112,7 +118,7 @@ class Store:
             yield
         except Exception as error:  # rocksdict raises no narrower class
             if any(sign in str(error) for sign in ("Corruption", "No such file", "Invalid argument", "line ")):
-                raise DamagedStoreError(str(error)) from None
+                raise DamagedStoreError(self.folder, str(error)) from None
             raise LinkstreamError(f"RocksDB failed in {self.folder}: {error}") from None
 
 

@@ -67,7 +67,7 @@ class Table:
 
     def take_changed(self) -> np.ndarray:
         """The slots touched since the last call."""
-        slots = np.flatnonzero(self._changed)
+        slots = np.flatnonzero(self._changed[: len(self)])
         self._changed[slots] = False
         return slots
 

@@ -1,30 +1,31 @@
 """What a consumer has fetched of one partition."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
-from operator import attrgetter
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 from aiokafka import TopicPartition
 
-from linkstream.schemas.columns import AT_ONCE
+from linkstream.schemas.columns import pick
+from linkstream.streams.fetched import RecordBatch, as_records
 
-RECORD = pl.Schema({"offset": pl.Int64, "timestamp": pl.Int64, "key": pl.Binary, "value": pl.Binary})
 Positions = dict[TopicPartition, int]
 
 
 @dataclass
 class Batch:
     partition: TopicPartition
-    fetched: list[Any]  # Kafka's record batches, as yet unparsed
+    fetched: list[RecordBatch]
     start: int  # the offset that was asked for
     position: int  # the offset to read next
     end: int  # the partition's end when it was fetched
-    fetches: int = 1
+    reads: list[tuple[int, int]]  # for each fetch: the position after it, and the clock
+
+    @property
+    def read(self) -> int:
+        return self.reads[-1][1]
 
     @property
     def is_behind(self) -> bool:
@@ -32,20 +33,23 @@ class Batch:
 
     @cached_property
     def records(self) -> pl.DataFrame:
-        records, self.fetched = as_records(self.fetched), []
-        first, last = np.searchsorted(records["offset"].to_numpy(), [self.start, self.position]).tolist()
-        return records[first:last]
+        return records_of([self])[0]
+
+    def read_times(self, offsets: np.ndarray) -> np.ndarray:
+        """When the records at these offsets were fetched."""
+        positions, times = np.array(self.reads).T
+        return times[np.searchsorted(positions, offsets, "right")]
 
     def followed_by(self, later: "Batch") -> "Batch":
-        """Neither's `records` may have been read yet."""
         fetched = self.fetched + later.fetched
-        return Batch(self.partition, fetched, self.start, later.position, later.end, self.fetches + later.fetches)
+        return Batch(self.partition, fetched, self.start, later.position, later.end, self.reads + later.reads)
 
 
-def as_records(fetched: Iterable[Any]) -> pl.DataFrame:
-    """What `BatchConsumer.getmany` gave for one partition, as RECORD columns."""
-    records, columns = chain.from_iterable(fetched), [pl.Series(name, dtype=kind) for name, kind in RECORD.items()]
-    while some := list(islice(records, AT_ONCE)):
-        for each in columns:
-            each.append(pl.Series(list(map(attrgetter(each.name), some)), dtype=each.dtype))
-    return pl.DataFrame(columns)
+def records_of(batches: list[Batch]) -> tuple[pl.DataFrame, list[slice]]:
+    """The records of them all, which is quicker than one by one, and the rows of each."""
+    records = as_records([each for batch in batches for each in batch.fetched])
+    counts = [sum(each.count for each in batch.fetched) for batch in batches]
+    start, position = np.repeat([(batch.start, batch.position) for batch in batches], counts, axis=0).T
+    wanted = (start <= (offsets := records["offset"].to_numpy())) & (offsets < position)
+    bounds = np.append(0, np.cumsum(wanted))[np.cumsum([0, *counts])].tolist()
+    return pick(records, wanted), [slice(*pair) for pair in pairwise(bounds)]

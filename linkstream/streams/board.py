@@ -9,8 +9,8 @@ from aiokafka import TopicPartition
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
-from linkstream.streams.batches import as_records
 from linkstream.streams.clients import reader
+from linkstream.streams.fetched import as_records
 from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.writer import Parcel
 

@@ -12,7 +12,7 @@ from linkstream.streams.topics import Topic
 STAMPS, ROUTE_CHECKPOINTS, REFRESH_CHECKPOINTS = range(3)
 # Keys. That of a route checkpoint is its input's name.
 STAMP, LOAD, REFRESH = b"deployment", b"load", b"refresh"
-CLAIM = b"claim/"  # then a route task's name: see claims.py
+CLAIM = b"claim/"  # then a writer's name: see claims.py
 Saved = TypeVar("Saved")
 
 

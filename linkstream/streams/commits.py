@@ -1,4 +1,4 @@
-"""What one release of a shard's events sends to Kafka. All of it is computed in memory, and dropped if that fails."""
+"""What the releases of a worker's shards send to Kafka. All is computed in memory, and dropped if that fails."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import polars as pl
 
 from linkstream.engine.ordering import Cursor, Release
 from linkstream.engine.shard import Step, Totals
-from linkstream.schemas.columns import Entries
+from linkstream.schemas.columns import Entries, stacked
 from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
 from linkstream.schemas.times import clock
 from linkstream.streams import dead_letters, metrics
@@ -29,28 +29,12 @@ class Checkpoint(msgspec.Struct):
 
 
 class Commit(NamedTuple):
-    release: Release
-    checkpoint: Checkpoint
-    parcels: list[Parcel]
-    uncached: list[Entries]
-    letters: list[DeadLetter]
+    """One shard's part of a transaction."""
 
-    @classmethod
-    def of(
-        cls, deployment: Deployment, shard: int, release: Release, step: Step, checkpoint: Checkpoint, publish: bool
-    ) -> "Commit":
-        own, edges, letters = deployment.topics.own, deployment.topics.own[EDGE_PROBABILITIES], []
-        step.add([(CHECKPOINT, msgspec.json.encode(checkpoint))])
-        parcels = [Parcel(own[CHANGELOG](shard), *Entries.joined(step.changes))]
-        if len(release.late):
-            letters = dead_letters.too_late(deployment.settings, step.too_late, release.since)
-            notes = as_json(pl.concat([step.late, step.too_late]).select("ts", "relation", "src", "dst"))
-            parcels.append(dead_letters.parcel(deployment.topics, letters))
-            parcels.append(Parcel(own[LATE_EVENTS](0), [None] * len(notes), notes))
-        if len(step.records) and publish:
-            values = deployment.encoder.encode(EDGE_PROBABILITIES, step.records)
-            parcels += by_key(edges.name, edges.partitions, step.records["src"], values)
-        return cls(release, checkpoint, parcels, step.uncached, letters)
+    shard: int
+    release: Release
+    step: Step
+    checkpoint: Checkpoint
 
     def measure(self, before: Totals) -> None:
         """Add to the metrics, once it is committed."""
@@ -59,6 +43,27 @@ class Commit(NamedTuple):
         metrics.EVENTS.labels("update", "on_time").inc(totals.events - before.events - late)
         metrics.EVENTS.labels("update", "late").inc(late)
         metrics.EVENTS.labels("update", "duplicate").inc(totals.duplicates - before.duplicates)
-        dead_letters.count("update", self.letters)
         if len(due):
             metrics.LATENCY.labels("update").observe((clock() - due["read"].to_numpy().min()) / 1000)
+
+
+class Transaction(NamedTuple):
+    commits: list[Commit]
+    parcels: list[Parcel]
+    letters: list[DeadLetter]
+
+    @classmethod
+    def of(cls, deployment: Deployment, commits: list[Commit], publish: bool) -> "Transaction":
+        own, edges, letters = deployment.topics.own, deployment.topics.own[EDGE_PROBABILITIES], []
+        parcels = [Parcel(own[CHANGELOG](each.shard), *Entries.joined(each.step.changes)) for each in commits]
+        if late := [each for each in commits if len(each.release.late)]:
+            for each in late:
+                letters += dead_letters.too_late(deployment.settings, each.step.too_late, each.release.since)
+            events = pl.concat(part for each in late for part in (each.step.late, each.step.too_late))
+            notes = as_json(events.select("ts", "relation", "src", "dst"))
+            parcels.append(dead_letters.parcel(deployment.topics, letters))
+            parcels.append(Parcel(own[LATE_EVENTS](0), [None] * len(notes), notes))
+        if publish and len(records := stacked(each.step.records for each in commits)):
+            values = deployment.encoder.encode(EDGE_PROBABILITIES, records)
+            parcels += by_key(edges.name, edges.partitions, records["src"], values)
+        return cls(commits, parcels, letters)

@@ -17,14 +17,13 @@ from faust.types import TP, Message
 from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.batches import Batch, Positions
 
-POLL_MS = 25
-
 
 class Feed(NamedTuple):
     """How a `BatchApp` learns what to fetch, and what to do with it."""
 
     consumer: Callable[[], BatchConsumer]
     wanted: Callable[[], Positions]
+    wait_ms: Callable[[], int]
     deliveries: Callable[[list[Batch]], Iterable[tuple[TopicPartition, Any]]]
     out_of_range: Callable[[Positions], None]
 
@@ -46,7 +45,7 @@ class _Consumer(driver.Consumer):
         feed, generation = self.transport.app.feed, self.app.rebalancing_count  # type: ignore[attr-defined]
         wanted = feed.wanted()
         try:
-            batches = await self._thread.call_thread(self._thread._ensure_consumer().fetch, wanted, POLL_MS)
+            batches = await self._thread.call_thread(self._thread._ensure_consumer().fetch, wanted, feed.wait_ms())
         except OffsetOutOfRangeError as error:
             feed.out_of_range(error.args[0])
             return

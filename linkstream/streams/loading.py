@@ -1,6 +1,5 @@
 """Puts the state of a history into a new deployment, so that `run` goes on from there."""
 
-import asyncio
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
@@ -84,15 +83,13 @@ async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bo
     events = as_held(events, clock())
     async with AsyncExitStack() as resources:
         home = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="linkstream-load-")))
-        cache, engine = (deployment.settings.cache_mb << 20) // shards, EngineThread()
-        tasks = [UpdateTask(deployment, board, shard, home, "load", cache, engine) for shard in range(shards)]
-        for task in tasks:
-            await task.open(resources)
-            task.is_open = True
+        task = UpdateTask(deployment, board, list(range(shards)), home, EngineThread())
+        await task.open(resources)
+        task.is_open = True
         cuts = sorted({*events["ts"].gather_every(EVENTS_PER_COMMIT, EVENTS_PER_COMMIT), events["ts"][-1]})
         for until in progress(cuts, "Loading state"):
             count = events["ts"].search_sorted(until, "right")
             for shard, share in by_shard(events[:count], shards):
-                tasks[shard].ordering.add_again(share)  # an interrupted load has applied some already
+                task.shards[shard].ordering.add_again(share)  # an interrupted load has applied some already
             events = events[count:]
-            await asyncio.gather(*(task.load(until, publish) for task in tasks))
+            await task.load(until, publish)

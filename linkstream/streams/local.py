@@ -58,7 +58,6 @@ class LocalCopy:
         self._write(*uncached)  # first, as no position may be saved that has passed them
         self._unsaved.append((clock(), self.cache.stamp, end))
         self.is_committed = True
-        self.cache.evict()
 
     def save(self, older_than: int = BEHIND_MS) -> None:
         """Write the rows that were committed at least this many milliseconds ago."""

@@ -1,5 +1,6 @@
 """Shards hold in memory every event beyond the slowest input, so in a catch-up the faster inputs wait in Kafka."""
 
+import asyncio
 from collections import deque
 from itertools import islice
 
@@ -9,6 +10,12 @@ from linkstream.streams.board import Board
 
 EVENTS_AHEAD = 20_000
 QUIET_MS = 2000  # an input drained this recently is waiting for events, not behind
+BEAT_MS = 75  # between route's commits, and between reports. An event waits up to two beats beyond `lateness`
+CATCH_UP_BEAT_MS = 300  # between reports
+
+
+async def wait_out(milliseconds: int, began: int) -> None:
+    await asyncio.sleep((began + milliseconds - clock()) / 1000)
 
 
 class Pacer:

@@ -7,8 +7,10 @@ import polars as pl
 from aiokafka import TopicPartition
 
 from linkstream.schemas.settings import Settings
-from linkstream.streams.batches import RECORD, Batch
+from linkstream.schemas.times import clock
+from linkstream.streams.batches import Batch
 from linkstream.streams.clients import reader
+from linkstream.streams.fetched import RECORD
 
 
 async def bounds(
@@ -36,7 +38,7 @@ async def read_range(settings: Settings, partition: TopicPartition, offsets: ran
                 while await consumer.position(partition) == position:
                     fetched = (await consumer.getmany(timeout_ms=20)).get(partition, [])
             start, position = position, await consumer.position(partition)
-            yield Batch(partition, fetched, start, min(position, offsets.stop), offsets.stop)
+            yield Batch(partition, fetched, start, min(position, offsets.stop), offsets.stop, [(position, clock())])
 
 
 async def all_records(settings: Settings, partitions: list[TopicPartition]) -> pl.DataFrame:

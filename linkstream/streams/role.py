@@ -44,6 +44,10 @@ class Role(ABC):
     def unblocked(self) -> list[Task]:
         return self.tasks
 
+    def is_catching_up(self) -> bool:
+        """Whether a quick answer matters less than the cost of asking often."""
+        return False
+
     def chores(self) -> list[Chore]:
         """Each is started again if Kafka fails it."""
         return [self.follow_board, self.post]

@@ -7,11 +7,12 @@ from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Progress
 from linkstream.schemas.errors import LinkstreamError
+from linkstream.schemas.times import clock
 from linkstream.streams import metrics
 from linkstream.streams.board import Board, InputNote
 from linkstream.streams.checkpoints import RouteCheckpoint
 from linkstream.streams.inputs import input_name
-from linkstream.streams.pacing import Pacer
+from linkstream.streams.pacing import QUIET_MS, Pacer
 from linkstream.streams.topics import Topic
 
 
@@ -32,6 +33,10 @@ class Source:
             )
         self.pacer, self._drained, self._end = Pacer(board, self.name), 0, held.stop
         self._ends: deque[tuple[int, int]] = deque()  # a clock time, and the partition's end then
+
+    @property
+    def is_far_behind(self) -> bool:
+        return self._end > self.saved.offset and self._drained < clock() - QUIET_MS
 
     def saw_end(self, at: int, end: int) -> None:
         """At the clock time `at` or later, the partition ended at `end`."""

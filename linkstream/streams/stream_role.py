@@ -15,6 +15,8 @@ from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.home import remove_stale_shards
 from linkstream.streams.inputs import decoders, input_name
+from linkstream.streams.owned_shard import OwnedShard
+from linkstream.streams.pacing import BEAT_MS, CATCH_UP_BEAT_MS, wait_out
 from linkstream.streams.role import Chore, Role
 from linkstream.streams.route import RouteTask
 from linkstream.streams.task import Task, log
@@ -28,7 +30,7 @@ TRIM_SECONDS = 15
 
 class StreamRole(Role):
     name = "stream"
-    fetch_bytes = 1 << 20
+    fetch_bytes = 2 << 20
 
     def __init__(self, deployment: Deployment, home: Path) -> None:
         super().__init__(deployment, home.name)
@@ -42,11 +44,7 @@ class StreamRole(Role):
 
     def assign(self, partitions: list[TopicPartition]) -> None:
         shards = [partition for topic, partition in partitions if topic not in self._inputs]
-        cache = (self.deployment.settings.cache_mb << 20) // max(len(shards), 1)
-        self.tasks = [
-            UpdateTask(self.deployment, self.board, shard, self._home, self.owner, cache, self._engine)
-            for shard in shards
-        ]
+        self.tasks = [UpdateTask(self.deployment, self.board, shards, self._home, self._engine)] if shards else []
         inputs = [tp for tp in partitions if tp.topic in self._inputs]
         for name, partition in inputs:
             self._partitions[name] = max(self._partitions[name], partition + 1)
@@ -57,8 +55,13 @@ class StreamRole(Role):
         self.board.expected_inputs = list(map(input_name, expected))
 
     def unblocked(self) -> list[Task]:
-        shards = self.open(UpdateTask)
-        return [*shards] if any(shard.is_swamped for shard in shards) else self.tasks
+        return [task for task in self.open(UpdateTask) if task.is_swamped] or self.tasks
+
+    def is_catching_up(self) -> bool:
+        return any(route.is_catching_up for route in self.open(RouteTask))
+
+    def _shards(self) -> list[OwnedShard]:
+        return [shard for task in self.open(UpdateTask) for shard in task.shards.values()]
 
     def chores(self) -> list[Chore]:
         return [*super().chores(), self.trim]
@@ -78,17 +81,18 @@ class StreamRole(Role):
                     source.note() for route in self.open(RouteTask) for source in route.sources.values()
                 ]
                 if asked_at - noted_at > SHARD_NOTE_MS:
-                    notes, noted_at = notes + [shard.note() for shard in self.open(UpdateTask)], asked_at
+                    notes, noted_at = notes + [shard.note(self.owner) for shard in self._shards()], asked_at
                 topic = self.deployment.topics.own[SHUFFLE]
                 reports = [each for route in self.open(RouteTask) for each in shuffle.parcels(topic, route.report({}))]
                 await writer.commit([*reports, self.board.posting(notes)])
-                await self._engine.pause(asked_at)
+                await wait_out(CATCH_UP_BEAT_MS if self.is_catching_up() else BEAT_MS, asked_at)
 
     async def trim(self) -> None:
         """Delete the shuffle records that no checkpoint needs, and the folders of shards that moved away long ago."""
         await asyncio.sleep(TRIM_SECONDS)
-        remove_stale_shards(self._home, {task.folder for task in self.tasks if isinstance(task, UpdateTask)})
-        if unneeded := {AdminPartition(*shard.partition): shard.saved.oldest for shard in self.open(UpdateTask)}:
+        owned = {folder for task in self.tasks if isinstance(task, UpdateTask) for folder in task.folders.values()}
+        remove_stale_shards(self._home, owned)
+        if unneeded := {AdminPartition(*shard.partition): shard.saved.oldest for shard in self._shards()}:
             await asyncio.to_thread(self._delete_records, unneeded)
 
     def _delete_records(self, before: dict[AdminPartition, int]) -> None:

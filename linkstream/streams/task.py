@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
@@ -31,7 +31,7 @@ class Task(ABC):
         self.is_open = self.is_busy = False
         self._failures: tuple[int, int] | None = None  # the clock at the first and last of a run of them
         self.active_at = clock()  # when it last made headway while busy
-        self._interrupted = asyncio.Event()
+        self._interrupted, self._received = asyncio.Event(), asyncio.Event()
         self._fetched_to: Positions = {}
         self._inbox: dict[TopicPartition, Batch] = {}
 
@@ -49,7 +49,7 @@ class Task(ABC):
 
     def next_fetch(self) -> Positions:
         """Fetching goes on while the task is busy, so that it then starts on fresh records."""
-        is_full = {tp for tp, batch in self._inbox.items() if batch.is_behind or batch.fetches >= FETCHES_AHEAD}
+        is_full = {tp for tp, batch in self._inbox.items() if batch.is_behind or len(batch.reads) >= FETCHES_AHEAD}
         return {tp: offset for tp, offset in self._fetched_to.items() if tp not in is_full and self.wants(tp)}
 
     def receive(self, batch: Batch) -> None:
@@ -57,6 +57,15 @@ class Task(ABC):
         if batch.start == self._fetched_to[(tp := batch.partition)]:
             self._inbox[tp] = self._inbox[tp].followed_by(batch) if tp in self._inbox else batch
             self._fetched_to[tp] = batch.position
+            self._received.set()
+
+    async def await_fetch(self, positions: Positions, milliseconds: int) -> None:
+        """Wait a while for the fetches that are on their way to these positions."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(milliseconds / 1000):
+                while any(offset < positions.get(tp, 0) for tp, offset in self.next_fetch().items()):
+                    self._received.clear()
+                    await self._received.wait()
 
     def take(self) -> list[Batch]:
         """At most one batch per partition, with all that has come since the last call."""

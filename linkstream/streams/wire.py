@@ -5,48 +5,65 @@ from collections.abc import Iterator
 
 import google_crc32c
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
-from linkstream.encoders.kernels import copy, kernel
-from linkstream.schemas.columns import is_given, packed
+from linkstream.encoders.kernels import brief_kernel, copy_memory, kernel
+from linkstream.schemas.columns import Bytes, as_views, column
 
 BATCH_BYTES = 800_000  # under Kafka's default limit
-RECORDS_AT_ONCE = 16_384
 FRAMING = 21  # the most bytes that a record adds to its key and value
 LEADING = struct.Struct(">qiibI")  # base offset, the length from here on, leader epoch, format, CRC of what follows
 CHECKED = struct.Struct(">hiqqqhii")  # flags, last offset, first and last time, producer, epoch, sequence, count
 TRANSACTIONAL = 0x10
+INLINE = 12  # the most bytes that an Arrow view holds itself
 
 
-def record_runs(keys: pl.Series, values: pl.Series) -> Iterator[tuple[int, np.ndarray]]:
+def record_runs(keys: Bytes, values: Bytes) -> Iterator[tuple[int, np.ndarray]]:
     """The number and the bytes of each batch's records. A batch holds at most BATCH_BYTES, or one record."""
-    for first in range(0, len(values), RECORDS_AT_ONCE):
-        (key_data, key_spans), (data, spans) = (_spans(each.slice(first, RECORDS_AT_ONCE)) for each in (keys, values))
-        ends, start = np.cumsum(key_spans[:, 1] + spans[:, 1] + (FRAMING + 2)), 0
-        while start < len(ends):
-            before = ends[start - 1] if start else 0
-            stop = max(int(np.searchsorted(ends, before + BATCH_BYTES, "right")), start + 1)
-            out = np.empty(ends[stop - 1] - before, np.uint8)
-            yield stop - start, out[: _write(key_data, key_spans[start:stop], data, spans[start:stop], out)]
-            start = stop
+    arrays = [as_views(column(each)) for each in (keys, values)]  # they own the bytes that the spans point to
+    (key_spans, spans), start = map(_spans, arrays), 0
+    while start < len(spans):
+        count, size = _fit(key_spans[start:], spans[start:], BATCH_BYTES)
+        out, stop = np.empty(size, np.uint8), start + count
+        yield count, out[: _write(key_spans[start:stop], spans[start:stop], out)]
+        start = stop
 
 
-def record_batch(count: int, records: np.ndarray, now: int, flags: int, producer: tuple[int, int, int]) -> bytes:
+def batch_header(count: int, records: np.ndarray, now: int, flags: int, producer: tuple[int, int, int]) -> bytes:
     """`producer` is its id, its epoch and the first record's sequence number."""
     checked = CHECKED.pack(flags, count - 1, now, now, *producer, count)
     crc = google_crc32c.extend(google_crc32c.value(checked), records)
     length = LEADING.size - 12 + len(checked) + len(records)
-    return b"".join([LEADING.pack(0, length, -1, 2, crc), checked, records.data])
+    return LEADING.pack(0, length, -1, 2, crc) + checked
 
 
-def _spans(items: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes, and each item's start and length, int64 `[items, 2]`. A null has the length -1."""
-    data, bounds = packed(items)
-    spans = np.empty((len(items), 2), np.int64)
-    spans[:, 0], spans[:, 1] = bounds[:-1], bounds[1:] - bounds[:-1]
-    if items.has_nulls():
-        spans[~is_given(items), 1] = -1
-    return data, spans
+def _spans(items: pa.BinaryViewArray) -> np.ndarray:
+    """Each item's address and length, int64 `[items, 2]`. A null has the length -1."""
+    validity, views, *data = items.buffers()
+    spans, starts = np.empty((len(items), 2), np.int64), np.array([each.address for each in data], np.int64)
+    given, views = (np.frombuffer(memoryview(each or b"").toreadonly(), np.uint8) for each in (validity, views))
+    _locate(views.view(np.int32).reshape(-1, 4), given, items.offset, starts, spans)
+    return spans
+
+
+@brief_kernel
+def _locate(views: np.ndarray, given: np.ndarray, first: int, starts: np.ndarray, spans: np.ndarray) -> None:
+    """Arrow's view is a length, and then either the bytes or a prefix, a buffer's number and a place in it."""
+    for i, span in enumerate(spans, first):
+        span[1] = length = views[i, 0] if not len(given) or given[i >> 3] >> (i & 7) & 1 else -1
+        span[0] = starts[views[i, 2]] + views[i, 3] if length > INLINE else np.int64(views[i].ctypes.data) + 4
+
+
+@brief_kernel
+def _fit(keys: np.ndarray, values: np.ndarray, limit: int) -> tuple[int, int]:
+    """How many of the records go into one batch, and the most bytes that they take."""
+    size = 0
+    for count in range(len(values)):
+        more = max(keys[count, 1], 0) + max(values[count, 1], 0) + FRAMING
+        if count and size + more > limit:
+            return count, size
+        size += more
+    return len(values), size
 
 
 @kernel
@@ -70,21 +87,21 @@ def _varint(number: int, out: np.ndarray, at: int) -> int:
 
 
 @kernel
-def _field(data: np.ndarray, start: int, length: int, out: np.ndarray, at: int) -> int:
-    at, size = _varint(length, out, at), max(length, 0)
-    copy(data[start : start + size], out[at:])
+def _field(span: np.ndarray, out: np.ndarray, at: int) -> int:
+    at, size = _varint(span[1], out, at), max(span[1], 0)
+    copy_memory(span[0], np.int64(out.ctypes.data) + at, size)
     return at + size
 
 
-@kernel
-def _write(key_data: np.ndarray, keys: np.ndarray, data: np.ndarray, values: np.ndarray, out: np.ndarray) -> int:
+@brief_kernel
+def _write(keys: np.ndarray, values: np.ndarray, out: np.ndarray) -> int:
     at = 0
     for offset in range(len(values)):
         key, value = keys[offset, 1], values[offset, 1]
         at = _varint(3 + _width(offset) + _width(key) + max(key, 0) + _width(value) + max(value, 0), out, at)
         out[at] = out[at + 1] = 0  # no flags, and the batch's time
-        at = _field(key_data, keys[offset, 0], key, out, _varint(offset, out, at + 2))
-        at = _field(data, values[offset, 0], value, out, at)
+        at = _field(keys[offset], out, _varint(offset, out, at + 2))
+        at = _field(values[offset], out, at)
         out[at] = 0  # headers
         at += 1
     return at

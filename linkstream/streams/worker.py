@@ -17,11 +17,12 @@ from linkstream.streams import metrics
 from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import connection
-from linkstream.streams.faust_driver import POLL_MS, BatchApp, Feed
+from linkstream.streams.faust_driver import BatchApp, Feed
 from linkstream.streams.role import Role
 from linkstream.streams.task import RECOVERABLE, RETRY_SECONDS, Task
 
 log = logging.getLogger("linkstream")
+POLL_MS, CATCH_UP_POLL_MS = 25, 100
 SESSION_MS = 8000  # how long a killed worker's partitions go unowned
 CLOSE_SECONDS = 4  # for a batch in hand to commit
 SILENCE_MS = 15_000  # without an answer from Kafka, after which /healthz fails
@@ -68,9 +69,9 @@ class Worker:
             agent_supervisor=mode.CrashingSupervisor,
             loop=asyncio.get_running_loop(),
         )
-        app.feed = Feed(self._consumer, self._wanted, self._hand_out, self._out_of_range)
+        app.feed = Feed(self._consumer, self._wanted, self._wait_ms, self._hand_out, self._out_of_range)
         for stage, topics in self._role.agents().items():
-            app.agent(app.batches(*topics), name=stage, concurrency=self._settings.shards)(self._agent)
+            app.agent(app.batches(*topics), name=stage)(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         return app
@@ -103,6 +104,9 @@ class Worker:
     def _wanted(self) -> Positions:
         self._asking = [task for task in self._role.unblocked() if task.is_open]
         return {partition: offset for task in self._asking for partition, offset in task.next_fetch().items()}
+
+    def _wait_ms(self) -> int:
+        return CATCH_UP_POLL_MS if self._role.is_catching_up() else POLL_MS
 
     def _hand_out(self, batches: list[Batch]) -> Iterable[tuple[TopicPartition, object]]:
         owners = {partition: task for task in self._asking if task.is_open for partition in task.partitions}

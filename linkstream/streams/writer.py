@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 
-from linkstream.schemas.columns import Bytes, column
+from linkstream.schemas.columns import Bytes, column, places
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
 from linkstream.state.keys import partition_of
-from linkstream.streams.aiokafka_driver import ReadyBatch, abandon
+from linkstream.streams.aiokafka_driver import BatchProducer, ReadyBatch
 from linkstream.streams.clients import connection
 from linkstream.streams.wire import record_runs
 
@@ -29,10 +29,12 @@ class Parcel(NamedTuple):
 
 def by_key(topic: str, partitions: int, keys: Bytes, values: Bytes) -> Iterator[Parcel]:
     """Parcels that put each record where Kafka's Java client would."""
-    keys, values, targets = column(keys), column(values), partition_of(keys, partitions)
-    for partition in np.flatnonzero(np.bincount(targets)).tolist():
-        here = pl.Series(targets == partition)
-        yield Parcel(TopicPartition(topic, partition), keys.filter(here), values.filter(here))
+    targets = partition_of(keys := column(keys), partitions)
+    order, bounds = places(np.argsort(targets, kind="stable")), np.cumsum([0, *np.bincount(targets)]).tolist()
+    keys, values = keys.rechunk()[order], column(values).rechunk()[order]
+    for partition, (start, end) in enumerate(pairwise(bounds)):
+        if start < end:
+            yield Parcel(TopicPartition(topic, partition), keys[start:end], values[start:end])
 
 
 class Writer:
@@ -40,7 +42,7 @@ class Writer:
 
     def __init__(self, settings: Settings, transactional_id: str | None) -> None:
         self._is_transactional = transactional_id is not None
-        self._producer = AIOKafkaProducer(**connection(settings), transactional_id=transactional_id, acks="all")
+        self._producer = BatchProducer(**connection(settings), transactional_id=transactional_id, acks="all")
 
     async def start(self) -> "Writer":
         """This fences any earlier writer with the same id, and ends its open transaction."""
@@ -61,7 +63,7 @@ class Writer:
         return {parcel.partition: end for parcel, end in zip(filled, ends, strict=True)}
 
     async def close(self) -> None:
-        await abandon(self._producer)
+        await self._producer.abandon()
 
     async def __aenter__(self) -> "Writer":
         try:
@@ -75,7 +77,7 @@ class Writer:
 
     async def _send(self, parcel: Parcel) -> int:
         topic, partition = parcel.partition
-        for count, records in record_runs(column(parcel.keys), column(parcel.values)):
+        for count, records in record_runs(parcel.keys, parcel.values):
             batch = ReadyBatch(count, records, clock(), self._is_transactional)
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
         return answer.offset + count

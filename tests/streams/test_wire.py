@@ -15,7 +15,6 @@ def test_batches_are_byte_for_byte_those_of_aiokafka(records, times, is_transact
     records, done = records * times, 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wire, "BATCH_BYTES", 12_000)
-        patch.setattr(wire, "RECORDS_AT_ONCE", 100)
         runs = list(wire.record_runs(*(column(list(each)) for each in zip(*records, strict=True))))
 
     for count, encoded in runs:
@@ -23,6 +22,6 @@ def test_batches_are_byte_for_byte_those_of_aiokafka(records, times, is_transact
         for offset, (key, value) in enumerate(records[done : done + count]):
             expected.append(offset, 1234, key, value, [])
         flags, done = wire.TRANSACTIONAL * is_transactional, done + count
-        assert wire.record_batch(count, encoded, 1234, flags, (7, 3, 11)) == expected.build()
+        assert wire.batch_header(count, encoded, 1234, flags, (7, 3, 11)) + encoded.tobytes() == expected.build()
         assert count == 1 or len(encoded) <= 12_000
     assert done == len(records)
