@@ -76,7 +76,7 @@ def row_of(encoder, sides):
     if earlier:
         before = row_of(encoder, sides[: -len(current)])
         step, hidden = step_inputs(layout, before), before.view(np.float32)[:, layout.hidden].copy()
-        soft[layout.hidden] = encoder.cell(torch.from_numpy(step), torch.from_numpy(hidden))[0].numpy()
+        soft[layout.hidden] = torch.nn.GRUCell.forward(encoder.cell, *map(torch.from_numpy, (step, hidden)))[0].numpy()
     return row
 
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 PERIODS = (1 / 30, 1 / 8, 1 / 3, 2 / 3, 1)  # where the parts of the horizon end
-FEW_ROWS = 256  # below this, the number of calls costs more than the arithmetic
 
 
 class Standardise(nn.Module):
@@ -24,20 +23,6 @@ class Standardise(nn.Module):
 
     def forward(self, columns: Tensor) -> Tensor:
         return torch.addcmul(-self.mean * self.scale, columns, self.scale)
-
-
-class Cell(nn.GRUCell):
-    """Computes what `nn.GRUCell` does, but faster on a CPU: the gates are contiguous rows, and tanh is avoided."""
-
-    def forward(self, step: Tensor, hidden: Tensor) -> Tensor:  # type: ignore[override]
-        if len(step) < FEW_ROWS:
-            return super().forward(step, hidden)
-        split = 2 * self.hidden_size
-        read = torch.addmm(self.bias_ih[:, None], self.weight_ih, step.T)
-        kept = torch.addmm(self.bias_hh[:, None], self.weight_hh, hidden.T)
-        reset, update = (read[:split] + kept[:split]).sigmoid_().chunk(2)
-        candidate = torch.addcmul(read[split:], reset, kept[split:]).mul_(2).sigmoid_().mul(2).sub_(1)
-        return torch.lerp(candidate, hidden.T, update).T
 
 
 class Head(nn.Module):

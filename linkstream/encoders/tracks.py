@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
 from linkstream.encoders.bins import CATEGORY, STEP, Layout
 from linkstream.encoders.figures import figure_width, figures, step_inputs, step_width
-from linkstream.encoders.kernels import copy, kernel, take
-from linkstream.encoders.layers import Cell, Standardise
+from linkstream.encoders.gru import Cell
+from linkstream.encoders.kernels import copy, kernel
+from linkstream.encoders.layers import Standardise
 
 CATEGORY_WIDTH = 4
 
@@ -50,35 +50,16 @@ class TrackEncoder(nn.Module):
         state = self.cell(reading.step, reading.hidden)
         return torch.cat([state, self.standardise(reading.figures), self.category(reading.category)], dim=1)
 
-    @torch.inference_mode()
     def unroll(self, closed: np.ndarray) -> np.ndarray:
-        """The GRU's state after each of a scan's closed bins: float32 `[closed, hidden]`.
-
-        Bins that wait on no other are stepped together, so the calls number the longest chain, not the bins.
-        """
+        """The GRU's state after each of a scan's closed bins: float32 `[closed, hidden]`."""
         soft = closed.view(np.float32)
         previous = soft[:, STEP].astype(np.int64) - 1
-        steps, states = step_inputs(self.layout, closed), soft[:, self.layout.hidden].copy()
-        depth = _depths(previous)
-        order = np.argsort(depth, kind="stable")
-        for level, wave in enumerate(np.split(order, np.cumsum(np.bincount(depth))[:-1])):
-            hidden = take(states, previous[wave] if level else wave)
-            states[wave] = self.cell(torch.from_numpy(take(steps, wave)), torch.from_numpy(hidden)).numpy()
-        return states
+        return self.cell.follow(step_inputs(self.layout, closed), soft[:, self.layout.hidden], previous)
 
     def settle(self, rows: np.ndarray, states: np.ndarray, slots: np.ndarray | None = None) -> None:
         """Bring the GRU states of scanned `rows` (or of `rows[slots]`) up to date, in place."""
         slots = np.arange(len(rows)) if slots is None else slots
         _settle(rows.view(np.float32), slots, states, self.layout.hidden.start)
-
-
-@njit(cache=True, nogil=True)
-def _depths(previous: np.ndarray) -> np.ndarray:
-    depth = np.zeros(len(previous), np.int64)
-    for i, earlier in enumerate(previous):
-        if earlier >= 0:
-            depth[i] = depth[earlier] + 1
-    return depth
 
 
 @kernel

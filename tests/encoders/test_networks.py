@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from benchmarks.peers.whole_graph import whole_graph
-from linkstream.encoders.layers import PERIODS, Cell, Head
+from linkstream.encoders.gru import Cell
+from linkstream.encoders.layers import PERIODS, Head
 from linkstream.encoders.model import WEIGHTS, Model
 from linkstream.offline.replay import Replay
 from linkstream.offline.score import score
@@ -16,10 +17,22 @@ from tests.models import random_model
 from tests.training.banks import CUTOFF, START, bank_events, bank_model, events_of
 
 
-def test_the_cell_equals_torchs_gru():
+@pytest.mark.parametrize("size", [7, 16, 40])
+def test_the_served_cell_equals_torchs_gru(size):
     torch.manual_seed(0)
-    cell, step, hidden = Cell(6, 16), 3 * torch.randn(500, 6), torch.randn(500, 16)
-    torch.testing.assert_close(cell(step, hidden), torch.nn.GRUCell.forward(cell, step, hidden))
+    cell, hidden = Cell(6, size), torch.randn(500, size)
+    step = torch.randn(500, 6) * torch.logspace(-3, 1.5, 500)[:, None]  # up to where every gate is saturated
+    with torch.no_grad():
+        torch.testing.assert_close(cell(step, hidden), torch.nn.GRUCell.forward(cell, step, hidden), atol=3e-6, rtol=0)
+
+
+def test_long_interleaved_chains_of_steps_end_where_torchs_do():
+    torch.manual_seed(0)
+    cell, steps, hidden = Cell(6, 16), torch.randn(400, 3, 6), torch.randn(3, 16)
+    found = cell.follow(steps.flatten(0, 1).numpy(), hidden.repeat(400, 1).numpy(), (np.arange(1200) - 3).clip(-1))
+    for step in steps:
+        hidden = torch.nn.GRUCell.forward(cell, step, hidden)
+    np.testing.assert_allclose(found[-3:], hidden.detach(), atol=3e-6)
 
 
 @pytest.mark.parametrize("hazard", [0.5, 1e-11])
