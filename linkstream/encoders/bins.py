@@ -82,12 +82,13 @@ class Layout:
         kept, is_edge = np.count_nonzero(keep), self.measures == EDGE_MEASURES
         before, after, closed = (np.empty((count, self.width)) for count in (kept * is_edge, kept, len(slots)))
         scan = Scan(before, after, closed, np.zeros(len(slots), bool))
-        closes = _scan(rows, slots, *sides, new_edge, keep, np.array(self.spec.half_lives, np.float64), *shape, *scan)
+        sizes, half_lives = np.log1p(np.abs(sides.amount)), np.array(self.spec.half_lives, np.float64)
+        closes = _scan(rows, slots, *sides, sizes, new_edge, keep, half_lives, *shape, *scan)
         return scan._replace(closed=scan.closed[:closes])
 
 
 @kernel
-def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge, keep, half_lives, measures, categories, bin, window, before, after, closed, fresh):  # type: ignore[no-untyped-def]  # fmt: skip  # noqa: E501
+def _scan(rows, slots, at, incoming, relation, category, amount, loop, sizes, new_edge, keep, half_lives, measures, categories, bin, window, before, after, closed, fresh):  # type: ignore[no-untyped-def]  # fmt: skip  # noqa: E501
     softs, kept, closes = rows.view(np.float32), 0, 0
     for i, slot in enumerate(slots):
         prefetch_row(rows, slots, i)
@@ -107,7 +108,7 @@ def _scan(rows, slots, at, incoming, relation, category, amount, loop, new_edge,
                 closes += 1
                 _close_bin(row, soft, gap * bin, half_lives, measures, categories)
                 soft[GAP], soft[STEP] = gap, closes
-        size = np.log1p(abs(amount[i]))
+        size = sizes[i]
         row[LAST] = at[i]
         row[COUNT + side] += 1
         row[AMOUNT + side] += amount[i]

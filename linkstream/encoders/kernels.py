@@ -21,10 +21,10 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, word = cgutils.pointer_add(builder, start, arguments[1], cgutils.voidptr_t), cgutils.int32_t
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        address, flag = cgutils.pointer_add(builder, start, arguments[1], cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, word(0), word(3), word(1)])  # to read, into every cache level, as data
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # to read, into every cache level, as data
 
     return types.void(array, types.intp), emit
 
@@ -39,6 +39,17 @@ def _copy_memory(_: Any, source: Any, target: Any, length: Any) -> Any:
     return types.void(types.intp, types.intp, types.intp), emit
 
 
+def _word(_: Any, octets: Any, place: Any) -> Any:
+    """`word(octets, place)` is the eight bytes from `place` on, as a uint64."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, kind = context.make_array(signature.args[0])(context, builder, arguments[0]).data, ir.IntType(64)
+        return builder.load(cgutils.pointer_add(builder, start, arguments[1], kind.as_pointer()), align=1, typ=kind)
+
+    return types.uint64(octets, types.intp), emit
+
+
+word: Any = intrinsic(_word)
 prefetch: Any = intrinsic(_prefetch)
 copy_memory: Any = intrinsic(_copy_memory)
 

@@ -15,7 +15,7 @@ from linkstream.schemas.forgets import FORGET_LEAD
 
 PLACE = [*ORDER, "position"]
 _PLACE_ORDER = pl.arg_sort_by(PLACE)
-LARGEST_RELEASE = 100_000  # events, which bounds a transaction even when a whole day has one `ts`
+LARGEST_RELEASE = 250_000  # events, which bounds a transaction even when a whole day has one `ts`
 NEVER = np.iinfo(np.int64).max
 
 

@@ -16,13 +16,14 @@ def by_shard(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, pl.DataFr
     `raw` is kept only in the sender's shard, and `receives` marks the receiver's. A forget goes to every shard.
     """
     src, dst = (partition_of(events[end], shards) for end in ("src", "dst"))
-    apart, forgets = np.flatnonzero(src != dst), np.flatnonzero((events["relation"] == FORGET).to_numpy())
-    row, shard = np.r_[np.arange(len(events)), apart], np.r_[src, dst[apart]]
-    if len(forgets):
-        ordinary = ~np.isin(row, forgets)
-        row = np.r_[row[ordinary], np.repeat(forgets, shards)]
-        shard = np.r_[shard[ordinary], np.tile(np.arange(shards), len(forgets))]
-    order = np.argsort(shard * len(events) + row)
+    row, shard = np.arange(len(events)).repeat(2), np.stack([src, dst], axis=1).ravel()
+    is_sent = np.stack([np.ones(len(events), bool), src != dst], axis=1).ravel()
+    if (forgets := (events["relation"] == FORGET).to_numpy()).any():
+        is_sent = np.append(is_sent & ~forgets[row], np.ones(forgets.sum() * shards, bool))
+        row = np.append(row, np.flatnonzero(forgets).repeat(shards))
+        shard = np.append(shard, np.tile(np.arange(shards), forgets.sum()))
+    row, shard = row[is_sent], shard[is_sent]
+    order = np.argsort(shard.astype(np.min_scalar_type(shards)), kind="stable")  # NumPy sorts small types by radix
     row, shard = row[order], shard[order]
     spread = pick(events, row)
     raw = spread["raw"].zip_with(pl.Series(shard == src[row]), column([None]).new_from_index(0, len(row)))

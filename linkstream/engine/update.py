@@ -19,7 +19,7 @@ from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
 from linkstream.state.tracks import Tracks
 
-CHUNK = 2048  # events: their rows and activations stay in the processor's cache
+CHUNK = 8192  # events: their rows and activations stay in the processor's cache
 
 
 class Updater:

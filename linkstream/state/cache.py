@@ -11,7 +11,7 @@ from linkstream.state.store import Store
 from linkstream.state.table import KEY_OVERHEAD, Table
 from linkstream.state.tracks import Tracks
 
-KEPT = 15 / 16  # of the limit, after an eviction
+KEPT = 31 / 32  # of the limit, after an eviction
 ROWS_PER_WRITE = 100_000
 
 
@@ -57,5 +57,6 @@ class Cache:
     def _write(self, table: Table, wanted: np.ndarray) -> None:
         slots = np.flatnonzero(wanted & (table.unsaved_since[: len(table)] > 0))
         for start in range(0, len(slots), ROWS_PER_WRITE):
-            self.store.write(*table.entries(slots[start : start + ROWS_PER_WRITE]).sorted())
+            some = slots[start : start + ROWS_PER_WRITE]
+            self.store.write(*table.entries(some[table.keys(some).arg_sort().to_numpy()]))  # twice as fast in order
         table.unsaved_since[slots] = 0

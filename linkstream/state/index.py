@@ -3,12 +3,11 @@
 import numpy as np
 import polars as pl
 
-from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch
+from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch, word
 from linkstream.schemas.columns import Bytes, Packed, packed, unpacked
-from linkstream.state.keys import fingerprints
 
 USUAL_KEY = 48  # bytes
-LOW, HASH = 0xFFFFFFFF, 0x7FFFFFFF
+LOW, ODD = 0xFFFFFFFF, np.uint64(0x9E3779B97F4A7C15)
 
 
 def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
@@ -39,8 +38,8 @@ class Index:
 
     def slots(self, keys: Bytes | Packed, add: bool) -> np.ndarray:
         """An unknown key gets the next slot, or -1 without `add`."""
-        data, bounds = keys = packed(keys)
-        hashes = (fingerprints(keys) & HASH).astype(np.int32)
+        data, bounds = packed(keys)
+        _hash(data, bounds, hashes := np.empty(len(bounds) - 1, np.int32))
         slots, done = np.empty(len(hashes), np.int64), 0
         while True:
             held = (self._buckets, self._hashes, self._data, self._bounds, self._size)
@@ -120,8 +119,31 @@ def _gather(data: np.ndarray, starts: np.ndarray, bounds: np.ndarray, found: np.
 
 
 @kernel
+def _hash(data: np.ndarray, bounds: np.ndarray, hashes: np.ndarray) -> None:
+    """Nothing stores these, so they need not be stable as `fingerprints` are."""
+    for i in range(len(hashes)):
+        key = data[bounds[i] : bounds[i + 1]]
+        value = np.uint64(len(key)) * ODD
+        for place in range(0, len(key), 8):
+            value = (value ^ _part(key, place)) * ODD
+            value ^= value >> np.uint64(32)
+        hashes[i] = value * ODD >> np.uint64(33)
+
+
+@kernel
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    difference = len(one) ^ len(other)
-    for place in range(min(len(one), len(other))):
-        difference |= one[place] ^ other[place]
+    difference = np.uint64(len(one) ^ len(other))
+    for place in range(0, 0 if difference else len(one), 8):
+        difference |= _part(one, place) ^ _part(other, place)
     return difference == 0
+
+
+@kernel
+def _part(key: np.ndarray, place: int) -> np.uint64:
+    """The eight bytes from `place` on, or the last eight, or all of a shorter key."""
+    if len(key) >= 8:
+        return word(key, min(place, len(key) - 8))
+    value = np.uint64(0)
+    for octet in key:
+        value = value << np.uint64(8) | np.uint64(octet)
+    return value

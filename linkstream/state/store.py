@@ -63,7 +63,7 @@ class Store:
             self._db = Rdict(str(folder), _options())
             self._db.set_options({"periodic_compaction_seconds": "86400"})  # so that deleted rows leave the disk
         self._unkept = ReadOptions()  # a row that is read stays in the shard's own cache
-        self._unkept.fill_cache(False)
+        self._unkept.fill_cache(False)  # type: ignore[call-arg]
         # With no write-ahead log a crash loses whole recent batches, which the changelog still holds.
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, conn
 from aiokafka.consumer import fetcher
 from aiokafka.errors import NoOffsetForPartitionError
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -51,6 +51,24 @@ class _WholeBatches:
 
     def next_batch(self) -> _Whole:
         return _Whole(self._batches.popleft())
+
+
+class _Reader(asyncio.StreamReader):
+    async def readexactly(self, n: int) -> bytes:
+        """asyncio would grow one buffer to the size of a whole fetch, and then copy it twice."""
+        pieces = []
+        while n:
+            if not (piece := await self.read(n)):
+                raise EOFError
+            pieces.append(piece)
+            n -= len(piece)
+        return b"".join(pieces)
+
+
+class _Protocol(conn.AIOKafkaProtocol):
+    def __init__(self, closed: asyncio.Future, reader: asyncio.StreamReader, **options: Any) -> None:
+        reader.__class__, reader._limit = _Reader, 1 << 20  # type: ignore[attr-defined]
+        super().__init__(closed, reader, **options)
 
 
 class _Pieces:
@@ -97,7 +115,7 @@ class BatchConsumer(AIOKafkaConsumer):
     """
 
     def __init__(self, **options: Any) -> None:
-        fetcher.MemoryRecords = _WholeBatches
+        conn.AIOKafkaProtocol, fetcher.MemoryRecords = _Protocol, _WholeBatches
         fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole
         super().__init__(**options)
 

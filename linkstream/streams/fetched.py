@@ -79,14 +79,14 @@ def _column(data: bytes, views: np.ndarray, given: np.ndarray) -> pa.Array:
 
 
 @kernel
-def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+def _varint(data: np.ndarray, at: int, end: int) -> tuple[np.int64, int]:
     """A zigzag encoded number, and the next place. That is beyond `end` if the number is."""
-    number = shift = 0
+    number, shift = np.int64(0), 0
     while at < end and shift < 64:
         number, shift, at = number | (np.int64(data[at]) & 127) << shift, shift + 7, at + 1
         if data[at - 1] < 128:
             return (number >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(number & 1), at
-    return 0, end + 1
+    return np.int64(0), end + 1
 
 
 @kernel

@@ -38,6 +38,7 @@ class LocalCopy:
         self.store = self._opened(folder, end)
         self.cache = Cache(spec, self.store, cache_bytes)
         self._unsaved: deque[tuple[int, int, int]] = deque()  # commits: the clock, the cache's stamp, the end offset
+        self.tidied_at = clock()
         self.is_committed = True  # whether the cache holds nothing that the changelog lacks
 
     @property
@@ -58,6 +59,12 @@ class LocalCopy:
         self._write(*uncached)  # first, as no position may be saved that has passed them
         self._unsaved.append((clock(), self.cache.stamp, end))
         self.is_committed = True
+
+    def tidy(self) -> None:
+        """Between a commit and the next step."""
+        self.save()
+        self.cache.evict()
+        self.tidied_at = clock()
 
     def save(self, older_than: int = BEHIND_MS) -> None:
         """Write the rows that were committed at least this many milliseconds ago."""

@@ -20,7 +20,7 @@ from linkstream.streams.model_metrics import ShardWatch
 from linkstream.streams.pacing import QUIET_MS
 from linkstream.streams.topics import CHANGELOG, SHUFFLE
 
-EVENTS_PER_COMMIT = 70_000  # a shard that is behind gathers this many first: each row is then written fewer times
+EVENTS_PER_COMMIT = 140_000  # a shard that is behind gathers this many first: each row is then written fewer times
 IDLE_COMMIT_MS = 10_000  # so that the shuffle can be trimmed of reports
 
 
@@ -74,7 +74,6 @@ class OwnedShard:
 
     def prepare(self, complete_until: int) -> Commit | None:
         """Apply the events that are due, in memory. A commit must be settled before the next is prepared."""
-        self.local.save()
         if (release := self.ordering.release(complete_until)) is None:
             self._gathered, time = 0, self.saved.cursor.time
             if not self._is_overdue:

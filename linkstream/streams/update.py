@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import AsyncExitStack
+from operator import attrgetter
 from pathlib import Path
 
 from linkstream.engine.ordering import LARGEST_RELEASE
@@ -22,6 +23,7 @@ from linkstream.streams.task import Task
 from linkstream.streams.topics import CHANGELOG, SHUFFLE
 
 EVENTS_PER_TRANSACTION = 20_000  # one that has this many takes no further shard
+TIDY_MS = 3  # after a transaction. Caches fill at the same pace, and all evicting at once would be a long pause
 
 
 class UpdateTask(Task):
@@ -30,7 +32,7 @@ class UpdateTask(Task):
     def __init__(
         self, deployment: Deployment, board: Board, shards: list[int], home: Path, engine: EngineThread
     ) -> None:
-        super().__init__(self.stage, list(map(deployment.topics.own[SHUFFLE], shards)))
+        super().__init__(self.stage, [deployment.topics.own[SHUFFLE](shard) for shard in shards])
         self._deployment, self._board, self._engine = deployment, board, engine
         self.folders = {shard: home / f"shard-{shard}" for shard in shards}
         self._damaged: Path | None = None
@@ -42,7 +44,7 @@ class UpdateTask(Task):
             destroy(self._damaged)
             self._damaged = None
         changelog, cache_bytes = deployment.topics.own[CHANGELOG], (settings.cache_mb << 20) // len(self.folders)
-        offsets = await bounds(settings, [*self.partitions, *map(changelog, self.folders)])
+        offsets = await bounds(settings, [*self.partitions, *(changelog(shard) for shard in self.folders)])
         self.shards: dict[int, OwnedShard] = {}
         for partition, (index, folder) in zip(self.partitions, self.folders.items(), strict=True):
             logged = offsets[changelog(index)]
@@ -113,6 +115,9 @@ class UpdateTask(Task):
         for shard, commit in zip(shards, done.commits, strict=True):
             shard.settle(commit, ends[shard.changelog])
         dead_letters.count(self.stage, done.letters)
-        # Caches fill at the same pace, and all evicting at once would be a long pause.
-        max((shard.local.cache for shard in shards), key=lambda cache: cache.tracks.bytes_used).evict()
+        until = clock() + TIDY_MS
+        for local in sorted((shard.local for shard in shards), key=attrgetter("tidied_at")):
+            local.tidy()
+            if clock() > until:
+                break
         return [self.shards[commit.shard] for commit in done.commits if len(commit.release.due) >= LARGEST_RELEASE]

@@ -88,8 +88,7 @@ class Worker:
             fetch_max_wait_ms=POLL_MS,
             fetch_min_bytes=self._role.fetch_bytes // 2,  # or a steady trickle would keep the consumer spinning
             max_partition_fetch_bytes=self._role.fetch_bytes,
-            fetch_max_bytes=4
-            * self._role.fetch_bytes,  # aiokafka copies an answer often, which is quicker if it is small
+            fetch_max_bytes=4 * self._role.fetch_bytes,  # a larger answer would not stay in the processor's cache
             metadata_max_age_ms=5000,  # how soon added partitions are noticed
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,

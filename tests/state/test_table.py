@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,22 +7,23 @@ from linkstream.state import index
 from linkstream.state.index import Index
 from linkstream.state.table import Table
 
-keys = st.lists(st.binary(max_size=3) | st.just(b"long" * 2000), max_size=300)
+# Keys are compared eight bytes at a time, so some differ in a single byte on either side of those steps.
+alike = st.builds(lambda before, after: bytes(before) + b"x" + bytes(after), st.integers(0, 17), st.integers(0, 9))
+keys = st.lists(st.binary(max_size=3) | alike | st.just(b"long" * 2000), max_size=300)
 
 
 @given(st.lists(st.tuples(keys, st.integers(1, 3)), max_size=5), st.booleans())
 def test_an_index_numbers_keys_as_a_dictionary_does_even_when_hashes_collide(rounds, collide):
-    found, expected, bits = Index(), {}, index.HASH
-    index.HASH = 1 if collide else bits
-    try:
+    found, expected = Index(), {}
+    with pytest.MonkeyPatch.context() as patch:
+        if collide:
+            patch.setattr(index, "_hash", lambda data, bounds, hashes: hashes.fill(1))
         for some, every in rounds:
             assert found.slots(some, add=False).tolist() == [expected.get(key, -1) for key in some]
             assert found.slots(some, add=True).tolist() == [expected.setdefault(key, len(expected)) for key in some]
             found.keep(np.arange(len(found))[::-every])
             expected = {key: slot for slot, key in enumerate(list(expected)[::-every])}
             assert found.keys(np.arange(len(found))).to_list() == list(expected)
-    finally:
-        index.HASH = bits
 
 
 def test_rows_are_stored_without_closing_zeros_and_read_back_whole():

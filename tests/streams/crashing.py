@@ -1,6 +1,6 @@
 """`linkstream`, but it kills itself at one step of a commit: CRASH_AT=<stage>:<step>:<which commit>.
 
-Its releases are small and its rows are saved early, so that a short life reaches both.
+Its releases and transactions are small and its rows are saved early, so that a short life reaches all three.
 """
 
 import os
@@ -48,9 +48,10 @@ def arm(stage, step, countdown):
         await finish(producer)
         reach("after committing")
 
-    async def run_on_engine(engine, work, *arguments):
-        result = await run(engine, work, *arguments)
-        reach("after writing RocksDB")
+    def run_on_engine(engine, work, *arguments):
+        result = run(engine, work, *arguments)
+        if work.__name__ in ("_settle", "_route"):
+            result.add_done_callback(lambda _: reach("after writing RocksDB"))
         return result
 
     Task.commit, EngineThread.run = counted_commit, run_on_engine
@@ -60,6 +61,7 @@ def arm(stage, step, countdown):
 if __name__ == "__main__":
     stage, step, countdown = os.environ["CRASH_AT"].split(":")
     ordering.LARGEST_RELEASE = update.LARGEST_RELEASE = 200
+    update.EVENTS_PER_TRANSACTION = 300
     local.LocalCopy.save.__defaults__ = (100,)
     arm(stage, step, int(countdown))
     main()

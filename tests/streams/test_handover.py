@@ -5,6 +5,7 @@ from contextlib import suppress
 from unittest.mock import Mock
 
 import pytest
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from linkstream.schemas.columns import Entries
@@ -22,14 +23,14 @@ from tests.models import random_model
 CHANGELOG = Topic("changelog", 1, "id")
 
 
-def test_a_router_fences_those_that_share_an_input_with_it_and_no_other(cluster):
+def test_a_task_fences_those_that_share_a_partition_with_it_and_no_other(cluster):
     async def scenario():
         deployment = await join(cluster.settings, cluster.model)
-        async with (
-            sole_writer(deployment, ["a/0", "a/1"]) as overtaken,
-            sole_writer(deployment, ["a/2"]) as apart,
-            sole_writer(deployment, ["a/1", "a/3"]) as successor,
-        ):
+
+        def claiming(*partitions):
+            return sole_writer(deployment, "route", [TopicPartition("a", each) for each in partitions])
+
+        async with claiming(0, 1) as overtaken, claiming(2) as apart, claiming(1, 3) as successor:
             for name, writer in {b"overtaken": overtaken, b"apart": apart, b"successor": successor}.items():
                 with suppress(KafkaError):
                     await writer.commit([Parcel(deployment.topics.own[LATE_EVENTS](0), [None], [name])])
