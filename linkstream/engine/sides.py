@@ -8,7 +8,7 @@ import polars as pl
 
 from linkstream.encoders.bins import Sides
 from linkstream.encoders.spec import Spec
-from linkstream.schemas.columns import Packed
+from linkstream.schemas.columns import Packed, is_given
 from linkstream.state.index import Index
 from linkstream.state.keys import node_key, side_keys
 
@@ -27,16 +27,13 @@ def end_key(spec: Spec, end: str) -> pl.Expr:
 
 def relation_codes(spec: Spec, events: pl.DataFrame) -> np.ndarray:
     """A control event gets -1."""
-    return _index(*spec.relations).slots(events["relation"], add=False)
+    return _codes(events["relation"], *spec.relations)
 
 
 def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndarray) -> KeyedSides:
     """The sides marked in `owned`, bool `[events, 2]`: each event's sender, then its receiver."""
     event, incoming = np.divmod(np.flatnonzero(owned), 2)
-    relation, category = (
-        relation_codes(spec, events)[event],
-        _index(*spec.categories).slots(events["category"], False) + 1,
-    )
+    relation, category = relation_codes(spec, events)[event], _codes(events["category"], *spec.categories) + 1
     types = [kind for ends in spec.relations.values() for kind in ends]
     near, far = (np.stack([2 * relation + end, event + end * len(events)]) for end in (incoming, 1 - incoming))
     keys = side_keys(events["src"].clone().append(events["dst"]), types, near, far, relation)
@@ -45,8 +42,12 @@ def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndar
     return KeyedSides(Sides(at[event], incoming, relation, category[event], amount, loop), *keys)
 
 
+def _codes(names: pl.Series, *known: str) -> np.ndarray:
+    """Each name's place among the `known`, or -1. A null may hide bytes that spell one of them."""
+    return np.where(is_given(names), _index(*known).slots(names, add=False), -1)
+
+
 @cache
 def _index(*names: str) -> Index:
-    """It gives each name's place, and -1 for any other or a null."""
     (index := Index()).slots([name.encode() for name in names], add=True)
     return index

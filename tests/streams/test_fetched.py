@@ -1,6 +1,7 @@
 import struct
 
 import pytest
+from aiokafka import TopicPartition
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.streams import fetched
+from linkstream.streams.batches import Batch, records_of
 from linkstream.streams.fetched import RecordBatch, as_records, split
 
 # Lengths on both sides of where Arrow stops holding the bytes in the view, and of where a varint grows.
@@ -72,3 +74,17 @@ def test_the_message_format_of_old_brokers_is_refused_by_name():
     builder.append(0, 1, b"key", b"value")
     with pytest.raises(LinkstreamError, match=r"got 1, which is from before Kafka 0\.11"):
         read(bytes(builder.build()))
+
+
+def test_batches_keep_only_the_records_asked_for_each_with_the_time_of_its_fetch():
+    def fetch(base, start, position, at):
+        data = built([(1, 1, None, b"value", [])] * 4, base=base)  # at the offsets base + 1 to base + 4
+        return Batch(
+            TopicPartition("topic", 0), list(map(RecordBatch, split(data))), start, position, 99, [(position, at)]
+        )
+
+    twice = fetch(0, 3, 5, at=100).followed_by(fetch(4, 5, 7, at=200))
+    records, spans = records_of([twice, fetch(20, 30, 31, at=300), fetch(0, 0, 5, at=400)])
+
+    assert [records[span]["offset"].to_list() for span in spans] == [[3, 4, 5, 6], [], [1, 2, 3, 4]]
+    assert twice.read_times(records[spans[0]]["offset"].to_numpy()).tolist() == [100, 100, 200, 200]

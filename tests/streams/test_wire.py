@@ -10,12 +10,17 @@ from linkstream.streams import wire
 fields = st.none() | st.binary(max_size=70) | st.sampled_from([56, 63, 64, 8185, 8191, 8192]).map(b"x".__mul__)
 
 
+def in_pieces(items):
+    """A column as a commit has it: of several chunks, and sliced."""
+    return column([b"before", None, *items[:3]]).append(column([*items[3:], b"after"])).slice(2, len(items))
+
+
 @given(st.lists(st.tuples(fields, fields), min_size=1, max_size=20), st.integers(1, 9), st.booleans())
 def test_batches_are_byte_for_byte_those_of_aiokafka(records, times, is_transactional):
     records, done = records * times, 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wire, "BATCH_BYTES", 12_000)
-        runs = list(wire.record_runs(*(column(list(each)) for each in zip(*records, strict=True))))
+        runs = list(wire.record_runs(*(in_pieces(each) for each in zip(*records, strict=True))))
 
     for count, encoded in runs:
         expected = DefaultRecordBatchBuilder(2, 0, is_transactional, 7, 3, 11, 1 << 30)
