@@ -43,7 +43,8 @@ class TrackEncoder(nn.Module):
             figures(self.layout, rows, times),
             soft[:, CATEGORY].astype(np.int64),
         )
-        return Reading(*(torch.from_numpy(array).to(self.cell.weight_hh.device) for array in arrays))
+        device = self.cell.weight_hh.device
+        return Reading(*(torch.from_numpy(array).to(device) for array in arrays))
 
     def forward(self, reading: Reading) -> Tensor:
         """One GRU step on the open bin, beside the track's figures: `[n, width]`."""

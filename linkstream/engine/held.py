@@ -1,7 +1,6 @@
 """The events that a shard holds, in the frames in which they came. A release touches only the few that it reaches."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -24,50 +23,50 @@ def as_held(events: pl.DataFrame, read: int, position: int = 0) -> pl.DataFrame:
     return events.with_columns(pl.lit(value, HELD[name]).alias(name) for name, value in blanks.items())
 
 
-class Part(NamedTuple):
-    events: pl.DataFrame  # with those that have left
-    rows: np.ndarray  # of those that are still held
-    times: np.ndarray  # int64 [3, rows]: `ts`, `read`, and 1 for a forget
-
-
 class HeldEvents:
     """Masks and arrays run over all the events, in the order of their arrival."""
 
     def __init__(self) -> None:
-        self._parts: list[Part] = []
+        self._frames: dict[int, pl.DataFrame] = {}  # by number. They still have the events that have left
+        self._numbers = count()
+        self._parts = [np.zeros((5, 0), np.int64)]  # per event: its `times`, its frame's number, and its row there
 
     def __len__(self) -> int:
-        return sum(len(part.rows) for part in self._parts)
+        return sum(part.shape[1] for part in self._parts)
 
     @property
     def oldest_position(self) -> int | None:
-        return self._parts[0].events["position"][int(self._parts[0].rows[0])] if self._parts else None
+        numbers, rows = self._joined()[3:, :1].tolist()
+        return self._frames[numbers[0]]["position"][rows[0]] if rows else None
 
     def add(self, events: pl.DataFrame) -> None:
         if len(events):
-            columns = (events["ts"], events["read"], events["relation"] == FORGET)
-            self._parts.append(Part(events, np.arange(len(events)), np.stack([each.to_numpy() for each in columns])))
+            self._frames[number := next(self._numbers)] = events
+            columns = [each.to_numpy() for each in (events["ts"], events["read"], events["relation"] == FORGET)]
+            self._parts.append(np.stack([*columns, np.full(len(events), number), np.arange(len(events))]))
 
     def times(self) -> np.ndarray:
-        return np.concatenate([np.zeros((3, 0), np.int64), *(part.times for part in self._parts)], axis=1)
+        """int64 `[3, events]`: `ts`, `read`, and 1 for a forget."""
+        return self._joined()[:3]
 
     def around(self, marked: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
         """A frame that has the marked events among others, and each event's row in it, where it has one."""
-        frames, rows, start = [], np.zeros(len(marked), np.int64), 0
-        for part, span in self._spans():
-            if marked[span].any():
-                frames.append(part.events)
-                rows[span], start = part.rows + start, start + len(part.events)
-        return stacked(frames) if frames else NO_EVENTS, rows
+        numbers, rows = self._joined()[3:]
+        reached = _distinct(numbers[marked])
+        frames = [self._frames[number] for number in reached]
+        starts = np.cumsum([0, *map(len, frames)])
+        return stacked(frames) if frames else NO_EVENTS, starts[np.searchsorted(reached, numbers)] + rows
 
     def keep(self, marked: np.ndarray) -> None:
-        self._parts = [
-            part if mask.all() else Part(part.events, part.rows[mask], part.times[:, mask])
-            for part, span in self._spans()
-            if (mask := marked[span]).any()
-        ]
+        self._parts = [kept := self._joined().compress(marked, axis=1)]
+        self._frames = {number: self._frames[number] for number in _distinct(kept[3])}
 
-    def _spans(self) -> Iterator[tuple[Part, slice]]:
-        start = 0
-        for part in self._parts:
-            yield part, slice(start, start := start + len(part.rows))
+    def _joined(self) -> np.ndarray:
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts, axis=1)]
+        return self._parts[0]
+
+
+def _distinct(numbers: np.ndarray) -> list[int]:
+    """Of sorted numbers."""
+    return numbers[:1].tolist() + numbers[1:][numbers[1:] > numbers[:-1]].tolist()

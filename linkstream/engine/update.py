@@ -63,9 +63,9 @@ class Updater:
             """A side changes only its own node and that node's edges, so lanes share no row."""
             own = np.flatnonzero(lane == own_lane)
             for part in (own[start : start + 2 * CHUNK] for start in range(0, len(own), 2 * CHUNK)):
-                some = Sides(*(array[part] for array in sides))
+                some = Sides(*(array.take(part) for array in sides))
                 keep = (some.incoming == 0) & predict
-                figures[:, event[part[keep]]] = self._step(some, edges[part], nodes[part], keep)
+                figures[:, event[part.compress(keep)]] = self._step(some, edges[part], nodes[part], keep)
 
         list(self._cores.map(advance, range(self._cores.lanes)))
         if not predict:
@@ -91,8 +91,9 @@ class Updater:
         node = _advance(self._network.node, self._tracks.nodes, nodes, sides, edge.fresh, keep)
         if not keep.any():
             return np.empty((5, 0))
-        sent = Sides(*(array[keep] for array in sides))
-        known, (prior, seconds) = np.flatnonzero(~edge.fresh[keep]), np.full((2, len(sent.at)), np.nan)
+        kept = np.flatnonzero(keep)  # a mask is slow to apply when it follows no pattern
+        sent = Sides(*(array.take(kept) for array in sides))
+        known, (prior, seconds) = np.flatnonzero(~edge.fresh[kept]), np.full((2, len(sent.at)), np.nan)
         before = take(edge.before, known)
         prior[known] = self._network.prior(before, sent.at[known], sent.relation[known])
         seconds[known] = (sent.at[known] - before[:, LAST]) / SECOND

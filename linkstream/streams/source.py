@@ -44,6 +44,8 @@ class Source:
         if len(self._ends) > 1 or (self._ends and self._ends[-1][1] == end):
             self._ends.pop()
         self._ends.append((at, end))
+        while self._ends and self._ends[0][1] <= self.saved.offset:
+            self._drained = self._ends.popleft()[0]
 
     def progress(self, saved: RouteCheckpoint) -> Progress:
         ends = self._ends.copy()  # the engine's thread asks too
@@ -51,7 +53,5 @@ class Source:
         return Progress(saved.newest, saved.read, drained)
 
     def note(self) -> InputNote:
-        while self._ends and self._ends[0][1] <= self.saved.offset:
-            self._drained = self._ends.popleft()[0]
         metrics.LAG.labels(*self.partition).set(max(self._end - self.saved.offset, 0))
         return InputNote(self.name, self.progress(self.saved), self.saved.offset)

@@ -24,7 +24,7 @@ from linkstream.streams.topics import FORGETS, SHUFFLE
 from linkstream.streams.update import UpdateTask
 from linkstream.streams.writer import Writer
 
-SHARD_NOTE_MS = 500
+NOTE_MS = 280
 TRIM_SECONDS = 15
 
 
@@ -77,10 +77,9 @@ class StreamRole(Role):
                 self.heard_at = clock()
                 for source in sources:
                     source.saw_end(asked_at, ends[source.partition])
-                notes: list[Note] = [
-                    source.note() for route in self.open(RouteTask) for source in route.sources.values()
-                ]
-                if asked_at - noted_at > SHARD_NOTE_MS:
+                notes: list[Note] = []
+                if asked_at - noted_at > NOTE_MS:
+                    notes += [source.note() for route in self.open(RouteTask) for source in route.sources.values()]
                     notes, noted_at = notes + [shard.note(self.owner) for shard in self._shards()], asked_at
                 topic = self.deployment.topics.own[SHUFFLE]
                 reports = [each for route in self.open(RouteTask) for each in shuffle.parcels(topic, route.report({}))]
