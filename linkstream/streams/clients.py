@@ -17,7 +17,7 @@ from linkstream.schemas.secrets import read_secret
 from linkstream.schemas.service_settings import Security
 from linkstream.schemas.settings import Settings
 from linkstream.streams.access import check_access
-from linkstream.streams.aiokafka_driver import BatchConsumer
+from linkstream.streams.consumer_driver import BatchConsumer
 from linkstream.streams.tls import tls_context
 from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 

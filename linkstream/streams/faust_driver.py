@@ -14,8 +14,8 @@ from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.batches import Batch, Positions
+from linkstream.streams.consumer_driver import BatchConsumer
 
 
 class Feed(NamedTuple):

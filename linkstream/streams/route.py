@@ -117,11 +117,8 @@ class RouteTask(Task):
     def _decode(self, batches: list[Batch], letters: list[DeadLetter]) -> list[pl.DataFrame]:
         """The events of each of one topic's batches. The other records are added to `letters`."""
         name, (records, spans) = batches[0].partition.topic, records_of(batches)
-        offsets, partitions, read = (
-            records["offset"].to_numpy(),
-            np.empty(len(records), np.int32),
-            np.empty(len(records), np.int64),
-        )
+        offsets = records["offset"].to_numpy()
+        partitions, read = np.empty(len(records), np.int32), np.empty(len(records), np.int64)
         for batch, span in zip(batches, spans, strict=True):
             partitions[span], read[span] = batch.partition.partition, batch.read_times(offsets[span])
         events, rejected = self._inputs[name][1](records["value"], clock())

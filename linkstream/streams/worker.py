@@ -14,9 +14,9 @@ from aiokafka import TopicPartition
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import clock, format_duration
 from linkstream.streams import metrics
-from linkstream.streams.aiokafka_driver import BatchConsumer
 from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import connection
+from linkstream.streams.consumer_driver import BatchConsumer
 from linkstream.streams.faust_driver import BatchApp, Feed
 from linkstream.streams.role import Role
 from linkstream.streams.task import RECOVERABLE, RETRY_SECONDS, Task

@@ -12,8 +12,8 @@ from linkstream.schemas.columns import Bytes, column, places
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
 from linkstream.state.keys import partition_of
-from linkstream.streams.aiokafka_driver import BatchProducer, ReadyBatch
 from linkstream.streams.clients import connection
+from linkstream.streams.producer_driver import BatchProducer, ReadyBatch
 from linkstream.streams.wire import record_runs
 
 DEADLINE_SECONDS = 60  # aiokafka would retry for ever

@@ -1,4 +1,4 @@
-"""aiokafka's traps, and the private names in aiokafka_driver.py that get round them."""
+"""aiokafka's traps, and the private names in producer_driver.py that get round them."""
 
 import asyncio
 from contextlib import suppress
