@@ -1,20 +1,20 @@
 """Holds a shard's events until no earlier one can be expected, and releases them in event order."""
 
+from bisect import bisect_right
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 
-from linkstream.engine.held import HELD, NO_EVENTS, HeldEvents
+from linkstream.engine.held import HeldEvents
+from linkstream.engine.packed_events import PackedEvents
+from linkstream.engine.places import place, place_order
 from linkstream.engine.schedule import Schedule
-from linkstream.schemas.columns import pick
-from linkstream.schemas.events import IDENTITY, ORDER
+from linkstream.schemas.events import IDENTITY
 from linkstream.schemas.forgets import FORGET_LEAD
 
-PLACE = [*ORDER, "position"]
-_PLACE_ORDER = pl.arg_sort_by(PLACE)
 LARGEST_RELEASE = 250_000  # events, which bounds a transaction even when a whole day has one `ts`
 NEVER = np.iinfo(np.int64).max
 
@@ -46,14 +46,14 @@ class Cursor(msgspec.Struct):
     """What a shard's order depends on, besides the events it holds."""
 
     time: int = 0
-    last: list | None = None  # the PLACE of the last event released, if that was at `time`
+    last: list | None = None  # the `place` of the last event released, if that was at `time`
     inputs: dict[str, Progress] = {}
     boundaries: dict[int, int] = {}  # that some input has reached and this shard has not: when each was read
 
 
 class Release(NamedTuple):
-    late: pl.DataFrame  # to apply first, at the time `since`
-    due: pl.DataFrame
+    late: PackedEvents  # to apply first, at the time `since`
+    due: PackedEvents
     since: int  # the shard's time before
     until: int  # and after
 
@@ -70,24 +70,22 @@ class Ordering:
         self.cursor, self._lateness, self._schedule, self._topic_ids = cursor, lateness, schedule, topic_ids
         cursor.inputs = {name: each for name, each in cursor.inputs.items() if name.rpartition("/")[0] in topic_ids}
         self.held = HeldEvents()
-        self._heard_of: dict[str, int] | None = None
 
     @property
     def drained(self) -> int:
         """A clock time up to which every input has been routed."""
         return min((each.drained for each in self.cursor.inputs.values()), default=0)
 
-    def add_again(self, events: pl.DataFrame) -> None:
+    def add_again(self, events: PackedEvents) -> None:
         """Take back, after a restart, those of the events that the cursor has not passed."""
-        self.held.add(events.filter(~self._has_passed()))
+        events = events.take(place_order(events))
+        self.held.add(events.between(self._passed(events)))
 
     def hear(self, report: Report) -> None:
         inputs = self.cursor.inputs
-        if report.inputs != self._heard_of:
-            self._heard_of = report.inputs
-            for topic in self._topic_ids:
-                for partition in range(report.inputs.get(topic, 1)):
-                    inputs.setdefault(f"{topic}/{partition}", Progress())
+        for topic in self._topic_ids:
+            if f"{topic}/{(count := report.inputs.get(topic, 1)) - 1}" not in inputs:
+                inputs |= {f"{topic}/{partition}": Progress() for partition in range(count)} | inputs
         for name in report.progress.keys() & inputs.keys():
             inputs[name] = inputs[name].merged(progress := report.progress[name])
             if (boundary := self._schedule.boundary(progress.newest)) > self.cursor.time:
@@ -104,23 +102,18 @@ class Ordering:
         both = self._is_ripe(np.concatenate([ts, boundaries]), np.concatenate([held_read, read]))
         ripe = both[: len(ts)] & ~waits | (ts <= complete_until)
         until = int(max(boundaries[both[len(ts) :]].max(initial=since), ts[ripe].max(initial=complete_until)))
-        events, rows = self.held.around(ts <= until)
-        if (passed := ts <= since).any():
-            passed[passed] = pick(events, rows[passed]).select(self._has_passed()).to_series().to_numpy()
-        if until == since and not (passed | ripe).any():
+        events = self.held.take(reached := np.flatnonzero(ts <= until))
+        events, reached = events.take(order := place_order(events)), reached.take(order)
+        if not (passed := self._passed(events)) and until == since and not ripe.any():
             return None
-        reached = _in_place_order(events, rows, ts, ~passed & (ts <= until))
-        count = int(np.flatnonzero((ripe | (ts < until))[reached]).max(initial=-1)) + 1
-        if count > LARGEST_RELEASE:  # equal events can only go together
-            runs = pick(events, rows[reached[LARGEST_RELEASE - 1 : count]]).select(pl.struct(PLACE).rle_id())
-            count = LARGEST_RELEASE - 1 + runs.to_series().search_sorted(0, "right")
-            until = int(ts[reached[count - 1]])
-        late = pick(events, rows[_in_place_order(events, rows, ts, passed)]) if passed.any() else NO_EVENTS
-        due, stays = pick(events, rows[reached[:count]]), ~passed
-        stays[reached[:count]] = False
-        self.held.keep(stays)
+        end = int(np.flatnonzero((ripe | (ts < until)).take(reached)).max(initial=passed - 1)) + 1
+        if end - passed > LARGEST_RELEASE:  # equal events can only go together
+            last = place(events, passed + LARGEST_RELEASE - 1)
+            end, until = bisect_right(range(end), last, key=partial(place, events)), last[0]
+        late, due = events.between(0, passed), PackedEvents.joined([events.between(passed, end)], with_raw=False)
+        self.held.drop(reached[:end])
         if len(due) and due["ts"][-1] == until:
-            cursor.last = [due[name][-1] for name in PLACE]
+            cursor.last = place(due, -1)
         elif until > since:
             cursor.last = None
         cursor.time = until
@@ -136,27 +129,11 @@ class Ordering:
         earliest = np.minimum.accumulate(np.append(NEVER, drained))[np.searchsorted(watermarks, ts, "right")]
         return earliest >= np.maximum(ts, read) + self._lateness
 
-    def _has_passed(self) -> pl.Expr:
-        if self.cursor.last is None:
-            return pl.col("ts") < self.cursor.time
-        last = dict(zip(PLACE, self.cursor.last, strict=True))
-        passed = pl.lit(True)
-        for name, value in reversed(last.items()):
-            column, mark = (
-                (pl.col(name).fill_null(""), value or "") if HELD[name] == pl.String else (pl.col(name), value)
-            )
-            passed = (column < mark) | ((column == mark) & passed)
-        if last["id"] is None:
-            return passed
-        return passed | pl.all_horizontal(pl.col(name).eq_missing(last[name]) for name in IDENTITY)
-
-
-def _in_place_order(events: pl.DataFrame, rows: np.ndarray, ts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The numbers of the `wanted` held events, which are at `rows` of `events`. Only ties need more than their `ts`."""
-    order = np.flatnonzero(wanted)[np.argsort(ts[wanted], kind="stable")]
-    is_tied = np.zeros(len(order), bool)
-    is_tied[1:] = np.diff(ts[order]) == 0
-    is_tied[:-1] |= is_tied[1:]
-    if len(tied := order[is_tied]):
-        order[is_tied] = tied[pick(events, rows[tied], PLACE).select(_PLACE_ORDER).to_series().to_numpy()]
-    return order
+    def _passed(self, events: PackedEvents) -> int:
+        """How many of the sorted events the cursor has passed."""
+        start, end = np.searchsorted(events["ts"], [self.cursor.time, self.cursor.time + 1]).tolist()
+        if (last := self.cursor.last) is None:
+            return start
+        if last[IDENTITY.index("id")]:
+            last = last[: len(IDENTITY)]  # a re-sent event has passed, whatever its amount
+        return bisect_right(range(end), last, start, key=lambda row: place(events, row)[: len(last)])

@@ -5,15 +5,16 @@ events, so weighted sums over the sample are unbiased and its size is fixed. An 
 horizon has passed, even if the pair met sooner: counting early repeats first would overstate the rate.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numba import njit
 
 from linkstream.encoders.spec import Spec
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.engine.sides import relation_codes
-from linkstream.schemas.columns import is_given
+from linkstream.engine.update import NONE_APPLIED, Applied
 from linkstream.state.keys import fingerprints
 from linkstream.state.store import Store
 
@@ -26,7 +27,7 @@ FILTER = 1 << 18
 SAMPLES, EVENTS, PREDICTED, REALISED = range(4)  # what is summed over samples whose horizon has passed
 
 
-class Applied(NamedTuple):
+class Observed(NamedTuple):
     """Events in the order of application, at either end. The last two have one entry for each that is `sent`."""
 
     ts: np.ndarray
@@ -39,18 +40,16 @@ class Applied(NamedTuple):
     late: np.ndarray
 
     @classmethod
-    def of(cls, spec: Spec, events: pl.DataFrame, records: pl.DataFrame) -> "Applied":
-        """A forget has the relation -1, and is not `sent`."""
-        relation = relation_codes(spec, events)
+    def of(cls, spec: Spec, parts: Sequence[Applied]) -> "Observed":
+        found = [cls._of_part(spec, *part) for part in parts or [NONE_APPLIED]]
+        return cls(*map(np.concatenate, zip(*found, strict=True)))
+
+    @classmethod
+    def _of_part(cls, spec: Spec, events: PackedEvents, figures: np.ndarray, is_late: bool) -> "Observed":
+        ends = (fingerprints(events[end]).view(np.uint64) for end in ("src", "dst"))
+        ts, amount, sends, probability = events["ts"], events["amount"], events["sends"], figures[0].astype(np.float32)
         return cls(
-            events["ts"].to_numpy(),
-            relation,
-            fingerprints(events["src"]).view(np.uint64),
-            fingerprints(events["dst"]).view(np.uint64),
-            events["amount"].to_numpy(),
-            is_given(events["raw"]) & (relation >= 0),
-            records["probability"].to_numpy(),
-            records["late"].to_numpy(),
+            ts, relation_codes(spec, events), *ends, amount, sends, probability, np.full(len(probability), is_late)
         )
 
 
@@ -68,16 +67,16 @@ class Repeats:
         waiting = self._ring["pair"][(self._ring["events"] > 0) & (self._ring["met"] == 0)]
         self._filter = np.bincount((waiting % FILTER).astype(np.int64), minlength=FILTER).astype(np.uint8)
 
-    def observe(self, applied: Applied, until: int) -> tuple[np.ndarray, list[tuple[bytes, bytes]]]:
+    def observe(self, seen: Observed, until: int) -> tuple[np.ndarray, list[tuple[bytes, bytes]]]:
         """The sums `[relations, 4]` that fell due by the time `until`, and the entries to store."""
         sums, changed = np.zeros((len(self._two_way), 4)), np.zeros(PAGES, bool)
-        _observe(applied, self._two_way, self._horizon, until, self._ring, self._filter, changed, sums)
+        _observe(seen, self._two_way, self._horizon, until, self._ring, self._filter, changed, sums)
         return sums, [(PAGE_KEYS[page], self._pages[page].tobytes()) for page in np.flatnonzero(changed)]
 
 
 @njit(cache=True, nogil=True)
 def _observe(
-    applied: Applied,
+    seen: Observed,
     two_way: np.ndarray,
     horizon: int,
     until: int,
@@ -88,15 +87,13 @@ def _observe(
 ) -> None:
     """`waiting` counts the unmet samples by the low bits of their pair, which spares most events a search."""
     width, record, start, place = -(-horizon // SLOTS), -1, 0, 0
-    for i, code in enumerate(applied.relation):
-        if code < 0:
-            continue
-        ts, a, b = applied.ts[i], applied.src[i], applied.dst[i]
+    for i, code in enumerate(seen.relation):
+        ts, a, b = seen.ts[i], seen.src[i], seen.dst[i]
         pair = _mix((a + b if two_way[code] else _mix(a) + b) + np.uint64(code))
         if waiting[_low(pair)]:
             _meet(ring[:, code], pair, ts, horizon, waiting, changed)
-        record += applied.sent[i]
-        if not applied.sent[i] or applied.late[record]:
+        record += seen.sent[i]
+        if not seen.sent[i] or seen.late[record]:
             continue
         if ts >= start + width:
             start, place = ts - ts % width, ts // width % len(ring)
@@ -109,7 +106,7 @@ def _observe(
             if sample["events"] > 1 and not sample["met"]:
                 waiting[_low(sample["pair"])] -= 1
             sample["pair"], sample["ts"], sample["met"] = pair, ts, 0
-            sample["probability"] = applied.probability[record]
+            sample["probability"] = seen.probability[record]
             waiting[_low(pair)] += 1
     due = (until - horizon) // width * width
     for place in range(len(ring)):

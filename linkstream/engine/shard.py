@@ -6,17 +6,17 @@ from itertools import islice
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from linkstream.encoders.bins import LAST
-from linkstream.encoders.model import Model
-from linkstream.engine.held import NO_EVENTS
 from linkstream.engine.ordering import Release
+from linkstream.engine.packed_events import NO_EVENTS, PackedEvents
+from linkstream.engine.places import is_resent
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.schedule import Schedule
-from linkstream.engine.update import Updater
-from linkstream.schemas.columns import Entries, column, is_given, pick, places
-from linkstream.schemas.events import CONTROL, is_resent
-from linkstream.schemas.records import NO_RECORDS
+from linkstream.engine.sides import relation_codes
+from linkstream.engine.update import Applied, Updater
+from linkstream.schemas.columns import Entries, column
+from linkstream.schemas.events import IDENTITY
 from linkstream.state.cache import Cache
 from linkstream.state.keys import FIRST_ROW, is_edge
 from linkstream.state.seen import Seen, identities
@@ -49,12 +49,11 @@ class Totals(msgspec.Struct):
 class Step:
     """To commit together."""
 
-    records: pl.DataFrame = field(default_factory=NO_RECORDS.clone)
-    applied: pl.DataFrame = field(default_factory=NO_EVENTS.clone)  # the events behind `records`, at either end
+    applied: list[Applied] = field(default_factory=list)
     changes: list[Entries] = field(default_factory=list)  # for the changelog
     uncached: list[Entries] = field(default_factory=list)  # those of them that the cache will not save
-    too_late: pl.DataFrame = field(default_factory=NO_EVENTS.clone)  # at either end
-    late: pl.DataFrame = field(default_factory=NO_EVENTS.clone)
+    too_late: PackedEvents = NO_EVENTS  # at either end
+    late: PackedEvents = NO_EVENTS
 
     def add(self, pairs: Sequence[tuple[bytes, bytes | None]]) -> None:
         if pairs:
@@ -65,10 +64,12 @@ class Step:
 class Shard:
     """Each step must be committed, and its uncached entries be in the store, before the next."""
 
-    def __init__(self, model: Model, cache: Cache, totals: Totals, schedule: Schedule, dedupe_window: int) -> None:
+    def __init__(
+        self, predictor: Predictor, cache: Cache, totals: Totals, schedule: Schedule, dedupe_window: int
+    ) -> None:
         self.totals, self.cache, self.tracks = totals, cache, cache.tracks
         self._schedule, self._dedupe_window = schedule, dedupe_window
-        self._updater, self._seen = Updater(model, self.tracks), Seen(cache.store)
+        self._updater, self._seen = Updater(predictor, self.tracks), Seen(cache.store)
 
     def step(self, release: Release, tombstoned_until: int | None = None) -> Step:
         """`tombstoned_until` is the last boundary that refresh has published, if a refresh runs at all."""
@@ -78,52 +79,49 @@ class Shard:
         if len(release.late):
             self._apply_late(step, release.late, release.since)
         due = self._without(release.due, is_resent(release.due))
-        recent = due[int(np.searchsorted(due["ts"].to_numpy(), release.until - self._dedupe_window)) :]
-        step.add(Seen.on_time(identities(pick(recent, is_given(recent["id"])))))
-        time = release.since
+        ts = due["ts"].copy()
+        recent = due.between(int(np.searchsorted(ts, release.until - self._dedupe_window)))
+        step.add(Seen.on_time(_identities(recent.filter(recent.has_id))))
+        time, start = release.since, 0
         for boundary in self._schedule.barriers(release.since, release.until):
-            count = int(np.searchsorted(due["ts"].to_numpy(), boundary))
-            self._apply(step, due[:count])
+            self._apply(step, due.between(start, end := int(np.searchsorted(ts, boundary))))
             step.changes += self.cache.take_changes()
-            barrier = Barrier(due["ts"][count - 1] if count else time, boundary, self.totals.forgot_at)
+            barrier = Barrier(int(ts[end - 1]) if end > start else time, boundary, self.totals.forgot_at)
             step.add([(BARRIER, msgspec.json.encode(barrier))])
-            due, time = due[count:], boundary
-        self._apply(step, due)
+            time, start = boundary, end
+        self._apply(step, due.between(start))
         step.changes += self.cache.take_changes()
         return step
 
-    def _apply_late(self, step: Step, late: pl.DataFrame, time: int) -> None:
-        too_late = (pl.col("ts") < time - self._dedupe_window) & ~pl.col("relation").is_in(CONTROL)
+    def _apply_late(self, step: Step, late: PackedEvents, time: int) -> None:
+        too_late = (late["ts"] < time - self._dedupe_window) & (relation_codes(self.tracks.spec, late) >= 0)
         step.too_late, late = late.filter(too_late), late.filter(~too_late)
-        resent, named = is_resent(late), is_given(late["id"])
+        resent, named = is_resent(late), late.has_id
         if named.any():
-            asked = identities(pick(late, named))
+            asked = _identities(late.filter(named))
             resent[named] |= self._seen.contains(asked)
             step.add(Seen.late(asked[~resent[named]]))
         step.late = self._without(late, resent)
         self.totals.late += self._apply(step, step.late, time)
 
-    def _without(self, events: pl.DataFrame, resent: np.ndarray) -> pl.DataFrame:
-        self.totals.duplicates += events["raw"][places(resent)].count()
-        return pick(events, ~resent)
+    def _without(self, events: PackedEvents, resent: np.ndarray) -> PackedEvents:
+        self.totals.duplicates += int(np.count_nonzero(events["sends"] & resent))
+        return events.filter(~resent)
 
-    def _apply(self, step: Step, events: pl.DataFrame, late_at: int | None = None) -> int:
-        if events.is_empty():
-            return 0
-        owned = np.stack([is_given(events["raw"]), events["receives"].to_numpy()], axis=1)
-        records = self._updater.apply(events, owned, late_at)
-        step.applied, step.records = step.applied.vstack(events), step.records.vstack(records)
-        self.totals.events += len(records)
+    def _apply(self, step: Step, events: PackedEvents, late_at: int | None = None) -> int:
+        """Returns the number of records."""
+        step.applied += (parts := self._updater.apply(events, late_at))
+        self.totals.events += (count := sum(part.figures.shape[1] for part in parts))
         if (forgot_at := self.tracks.forgot_at) > self.totals.forgot_at:
             soon = forgot_at + self.tracks.spec.window // SWEEPS_PER_WINDOW  # to delete the blank row that is left
             self.totals.forgot_at, self.totals.next_sweep = forgot_at, min(self.totals.next_sweep or soon, soon)
-        return len(records)
+        return count
 
     def _sweep(self, step: Step, release: Release, tombstoned_until: int | None) -> None:
         """Delete some expired rows. They already read as absent, so when this happens changes no result."""
         totals, window, now = self.totals, self.tracks.spec.window, release.since
         if not totals.next_sweep and len(release.due):
-            totals.next_sweep = release.due["ts"][0] + window
+            totals.next_sweep = int(release.due["ts"][0]) + window
         if not 0 < totals.next_sweep <= now:
             return
         limit = SWEPT_PER_STEP + len(release.due)
@@ -140,3 +138,7 @@ class Shard:
             totals.sweep_from = items[-1][0] + b"\x00"
         else:
             totals.sweep_from, totals.next_sweep = FIRST_ROW, now + window // SWEEPS_PER_WINDOW
+
+
+def _identities(events: PackedEvents) -> np.ndarray:
+    return identities(*(events[name] for name in IDENTITY))

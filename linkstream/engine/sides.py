@@ -1,4 +1,4 @@
-"""Turns a frame of events into the arrays and keys that the tracks at their ends take."""
+"""Turns events into the arrays and keys that the tracks at their ends take."""
 
 from functools import cache
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import polars as pl
 
 from linkstream.encoders.bins import Sides
 from linkstream.encoders.spec import Spec
-from linkstream.schemas.columns import Packed, is_given
+from linkstream.engine.packed_events import PackedEvents
+from linkstream.schemas.columns import Packed, packed
 from linkstream.state.index import Index
 from linkstream.state.keys import node_key, side_keys
 
@@ -25,26 +26,24 @@ def end_key(spec: Spec, end: str) -> pl.Expr:
     return node_key(pl.col("relation").replace_strict(types, return_dtype=pl.String), pl.col(end)).alias(end)
 
 
-def relation_codes(spec: Spec, events: pl.DataFrame) -> np.ndarray:
+def relation_codes(spec: Spec, events: pl.DataFrame | PackedEvents) -> np.ndarray:
     """A control event gets -1."""
-    return _codes(events["relation"], *spec.relations)
+    return _index(*spec.relations).slots(events["relation"], add=False)
 
 
-def split_sides(spec: Spec, events: pl.DataFrame, at: np.ndarray, owned: np.ndarray) -> KeyedSides:
+def split_sides(spec: Spec, events: PackedEvents, at: np.ndarray, owned: np.ndarray) -> KeyedSides:
     """The sides marked in `owned`, bool `[events, 2]`: each event's sender, then its receiver."""
-    event, incoming = np.divmod(np.flatnonzero(owned), 2)
-    relation, category = relation_codes(spec, events)[event], _codes(events["category"], *spec.categories) + 1
-    types = [kind for ends in spec.relations.values() for kind in ends]
-    near, far = (np.stack([2 * relation + end, event + end * len(events)]) for end in (incoming, 1 - incoming))
-    keys = side_keys(events["src"].clone().append(events["dst"]), types, near, far, relation)
-    is_alike = np.array([src == dst for src, dst in spec.relations.values()])[relation]
-    amount, loop = events["amount"].to_numpy()[event], (events["src"] == events["dst"]).to_numpy()[event] & is_alike
-    return KeyedSides(Sides(at[event], incoming, relation, category[event], amount, loop), *keys)
+    event, incoming = (marked := np.flatnonzero(owned)) >> 1, marked & 1
+    category = _index(*spec.categories).slots(events["category"], add=False).take(event) + 1
+    relation = relation_codes(spec, events).take(event)
+    types = _prefixes(*(kind for ends in spec.relations.values() for kind in ends))
+    nodes, edges, loop = side_keys(types, events["src"], events["dst"], event, incoming, relation)
+    return KeyedSides(Sides(at[event], incoming, relation, category, events["amount"][event], loop), nodes, edges)
 
 
-def _codes(names: pl.Series, *known: str) -> np.ndarray:
-    """Each name's place among the `known`, or -1. A null may hide bytes that spell one of them."""
-    return np.where(is_given(names), _index(*known).slots(names, add=False), -1)
+@cache
+def _prefixes(*types: str) -> Packed:
+    return packed([f"{kind}:".encode() for kind in types])
 
 
 @cache

@@ -1,104 +1,110 @@
 """Applies events to the tracks at their ends, and gives each event's edge record."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from linkstream.encoders.bins import AMOUNT, COUNT, LAST, Scan, Sides
-from linkstream.encoders.kernels import take
+from linkstream.encoders.bins import Scan, Sides
 from linkstream.encoders.model import Model
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import set_attributes
 from linkstream.engine.cores import ONE_CORE, Cores
-from linkstream.engine.sides import split_sides
-from linkstream.schemas.columns import constant, places
-from linkstream.schemas.events import ATTRIBUTES, FORGET
+from linkstream.engine.packed_events import NO_EVENTS, PackedEvents
+from linkstream.engine.predictor import FIGURES, WORTH_A_CALL, Predictor, Question
+from linkstream.engine.sides import relation_codes, split_sides
+from linkstream.schemas.columns import column, constant
+from linkstream.schemas.events import ORDER
 from linkstream.schemas.records import NO_RECORDS
-from linkstream.schemas.times import SECOND
 from linkstream.state.table import Table
 from linkstream.state.tracks import Tracks
 
 CHUNK = 8192  # events: their rows and activations stay in the processor's cache
 
 
+class Applied(NamedTuple):
+    events: PackedEvents  # at either end, and without control events
+    figures: np.ndarray  # of those whose sender is owned, once the predictor has answered
+    is_late: bool
+
+
+NONE_APPLIED = Applied(NO_EVENTS, np.zeros((len(FIGURES), 0)), False)
+
+
+def edge_records(model: Model, parts: Sequence[Applied]) -> pl.DataFrame:
+    """One for each event whose sender is owned."""
+    if not parts:
+        return NO_RECORDS
+    sent = [part.events.filter(part.events["sends"]) for part in parts]
+    probability, prior, count, amount_sum, seconds = np.concatenate([part.figures for part in parts], axis=1)
+    return pl.DataFrame(
+        [
+            *(PackedEvents.joined(sent) if sent[1:] else sent[0]).frame("id", "ts", "relation", "src", "dst"),
+            pl.Series("probability", probability.astype(np.float32)),
+            pl.Series("prior", prior.astype(np.float32), nan_to_null=True),
+            pl.Series("count", count.astype(np.int64)),
+            pl.Series("amount_sum", amount_sum),
+            pl.Series("seconds_since_last", seconds, nan_to_null=True),
+            pl.Series("late", np.repeat([part.is_late for part in parts], list(map(len, sent)))),
+            constant("model", model.fingerprint, len(count)),
+        ]
+    )
+
+
 class Updater:
-    def __init__(self, model: Model, tracks: Tracks, cores: Cores = ONE_CORE) -> None:
-        self._model, self._network, self._tracks, self._cores = model, model.local(), tracks, cores
+    def __init__(self, predictor: Predictor, tracks: Tracks, cores: Cores = ONE_CORE) -> None:
+        self._predictor, self._tracks, self._cores = predictor, tracks, cores
 
-    def apply(
-        self, events: pl.DataFrame, owned: np.ndarray | None = None, late_at: int | None = None, predict: bool = True
-    ) -> pl.DataFrame:
-        """Apply events that are in order, and return the records of those whose sender is owned.
+    def records(self, events: pl.DataFrame, predict: bool = True) -> pl.DataFrame:
+        """Apply a frame at both its ends. Without `predict` only the state changes, and there are no records."""
+        parts = self.apply(PackedEvents.of(events), predict=predict)
+        self._predictor.answer()
+        return edge_records(self._predictor.model, parts if predict else [])
 
-        `owned` is bool `[events, 2]` for the sender and the receiver; by default all are. Late events are applied at
-        the time `late_at`. Without `predict` only the state changes, and there are no records.
-        """
-        owned = np.ones((len(events), 2), bool) if owned is None else owned
-        at = events["ts"].to_numpy() if late_at is None else np.full(len(events), late_at)
-        forgets = (events["relation"] == FORGET).to_numpy()
-        cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1
-        records = NO_RECORDS
-        for start, end in pairwise([0, *cuts.tolist(), len(events)] if len(events) else []):
+    def apply(self, events: PackedEvents, late_at: int | None = None, predict: bool = True) -> list[Applied]:
+        """Apply events that are in order, at their owned ends. Late ones are applied at the time `late_at`."""
+        at, forgets = events["ts"] if late_at is None else np.full(len(events), late_at), events.is_forget
+        cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1 if forgets.any() else []
+        parts = []
+        for start, end in pairwise([0, *cuts, len(events)] if len(events) else []):
             if forgets[start]:
-                self._tracks.forget(events["src"][start:end].cast(pl.Binary), int(at[start]))
+                self._tracks.forget(column(events.between(start, end)["src"]), int(at[start]))
             else:
-                records = records.vstack(
-                    self._apply(events[start:end], owned[start:end], at[start:end], late_at, predict)
-                )
-        return records
+                parts.append(self._apply(events.between(start, end), at[start:end], late_at is not None, predict))
+                self._predictor.answer(at_least=2 * WORTH_A_CALL)
+        return parts
 
-    def _apply(
-        self, events: pl.DataFrame, owned: np.ndarray, at: np.ndarray, late_at: int | None, predict: bool
-    ) -> pl.DataFrame:
-        if self._model.spec.attribute_width and (marked := (events["relation"] == ATTRIBUTES).to_numpy()).any():
-            set_attributes(self._tracks, events.filter(marked))  # no event reads them, so they can go first
-            events, owned, at = events.filter(~marked), owned[~marked], at[~marked]
-        sides, node_keys, edge_keys = split_sides(self._model.spec, events, at, owned)
+    def _apply(self, events: PackedEvents, at: np.ndarray, is_late: bool, predict: bool) -> Applied:
+        spec = self._tracks.spec
+        if spec.attribute_width and (marked := relation_codes(spec, events) < 0).any():
+            set_attributes(self._tracks, events.filter(marked).frame(*ORDER))  # no event reads them, so they go first
+            events, at = events.filter(~marked), at[~marked]
+        owned = np.stack([events["sends"], events["receives"]], axis=1)
+        sides, node_keys, edge_keys = split_sides(spec, events, at, owned)
         edges, nodes = self._tracks.edges.locate(edge_keys), self._tracks.nodes.locate(node_keys)
-        figures = np.empty((5, len(events)))
-        event, lane = np.flatnonzero(owned) // 2, nodes % self._cores.lanes
+        is_sent = sides.incoming == 0
+        figures, record = np.empty((len(FIGURES), np.count_nonzero(is_sent))), np.cumsum(is_sent) - 1
 
-        def advance(own_lane: int) -> None:
+        def advance(lane: int) -> None:
             """A side changes only its own node and that node's edges, so lanes share no row."""
-            own = np.flatnonzero(lane == own_lane)
+            own = np.flatnonzero(nodes % self._cores.lanes == lane)
             for part in (own[start : start + 2 * CHUNK] for start in range(0, len(own), 2 * CHUNK)):
-                some = Sides(*(array.take(part) for array in sides))
-                keep = (some.incoming == 0) & predict
-                figures[:, event[part.compress(keep)]] = self._step(some, edges[part], nodes[part], keep)
+                some, keep = Sides(*(array.take(part) for array in sides)), is_sent.take(part) & predict
+                rows = self._step(some, edges.take(part), nodes.take(part), keep)
+                if len(kept := np.flatnonzero(keep)):  # a mask is slow to apply when it follows no pattern
+                    sent = Sides(*(array.take(kept) for array in some))
+                    self._predictor.ask(Question(sent, rows, figures, record.take(part.take(kept))))
 
         list(self._cores.map(advance, range(self._cores.lanes)))
-        if not predict:
-            return NO_RECORDS
-        probability, prior, count, amount_sum, seconds = figures.compress(owned[:, 0], axis=1)
-        sent = places(owned[:, 0])
-        return pl.DataFrame(
-            [
-                *(events[name][sent] for name in ("id", "ts", "relation", "src", "dst")),
-                pl.Series("probability", probability.astype(np.float32)),
-                pl.Series("prior", prior.astype(np.float32), nan_to_null=True),
-                pl.Series("count", count.astype(np.int64)),
-                pl.Series("amount_sum", amount_sum),
-                pl.Series("seconds_since_last", seconds, nan_to_null=True),
-                constant("late", late_at is not None, len(sent)),
-                constant("model", self._model.fingerprint, len(sent)),
-            ]
-        )
+        return Applied(events, figures, is_late)
 
-    def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, keep: np.ndarray) -> np.ndarray:
-        """The five figures of each kept side's record, float64 `[5, kept]`, with NaN for null."""
-        edge = _advance(self._network.edge, self._tracks.edges, edges, sides, sides.loop, keep)
-        node = _advance(self._network.node, self._tracks.nodes, nodes, sides, edge.fresh, keep)
-        if not keep.any():
-            return np.empty((5, 0))
-        kept = np.flatnonzero(keep)  # a mask is slow to apply when it follows no pattern
-        sent = Sides(*(array.take(kept) for array in sides))
-        known, (prior, seconds) = np.flatnonzero(~edge.fresh[kept]), np.full((2, len(sent.at)), np.nan)
-        before = take(edge.before, known)
-        prior[known] = self._network.prior(before, sent.at[known], sent.relation[known])
-        seconds[known] = (sent.at[known] - before[:, LAST]) / SECOND
-        probability = self._network.predict(edge.after, node.after, sent)
-        return np.stack([probability, prior, edge.after[:, COUNT], edge.after[:, AMOUNT], seconds])
+    def _step(self, sides: Sides, edges: np.ndarray, nodes: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, ...]:
+        network = self._predictor.network
+        edge = _advance(network.edge, self._tracks.edges, edges, sides, sides.loop, keep)
+        node = _advance(network.node, self._tracks.nodes, nodes, sides, edge.fresh, keep)
+        return edge.before, edge.after, node.after
 
 
 def _advance(

@@ -9,6 +9,7 @@ from linkstream.encoders.bins import LAST
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.encoders.tracks import TrackEncoder
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.engine.sides import KeyedSides, split_sides
 from linkstream.evaluation.boosting import boosted
 from linkstream.evaluation.splits import Method, Scorer, Split
@@ -104,8 +105,8 @@ class Parts:
         return encoded.numpy().reshape(len(pairs), -1)
 
     def _keyed(self, view: View, pairs: pl.DataFrame) -> KeyedSides:
-        as_events = view.named(pairs).with_columns(amount=0.0, category=pl.lit(None, pl.String))
-        return split_sides(self._model.spec, as_events, np.full(len(pairs), view.at), np.ones((len(pairs), 2), bool))
+        events = PackedEvents.of(view.named(pairs).with_columns(ts=view.at, id=None, amount=0.0, category=None))
+        return split_sides(self._model.spec, events, events["ts"], np.ones((len(pairs), 2), bool))
 
     def _replayed(self, view: View) -> Replay:
         if view is not self._view:

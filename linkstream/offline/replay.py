@@ -10,6 +10,7 @@ from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.engine.attributes import check_declared
 from linkstream.engine.cores import ONE_CORE, Cores
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.update import Updater
 from linkstream.offline.progress import with_progress
 from linkstream.schemas.attributes import values_of
@@ -49,7 +50,7 @@ class Replay:
     ) -> None:
         """`to_come` is about how many more events `extend` will bring."""
         self.model, self.tracks = model, Tracks(model.spec, room=min((len(events) + to_come) << 9, LARGEST_ROOM))
-        self._updater, self._device = Updater(model, self.tracks, cores), device
+        self._updater, self._device = Updater(Predictor(model), self.tracks, cores), device
         self._events = events.clear()
         self.extend(events)
 
@@ -64,7 +65,7 @@ class Replay:
         due, self._events = self._events[:count], self._events[count:]
         chunks = list(due.iter_slices(EVENTS_PER_CHUNK))
         for chunk in with_progress(chunks, "Replaying events") if len(chunks) > 1 else chunks:
-            yield self._updater.apply(chunk, predict=predict)
+            yield self._updater.records(chunk, predict)
 
     def advance(self, until: int) -> None:
         for _ in self.records(until, predict=False):

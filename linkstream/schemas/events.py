@@ -41,7 +41,7 @@ def split_attributes(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return (events.filter(~marked), events.filter(marked)) if marked.any() else (events, events.clear())
 
 
-def is_resent(events: pl.DataFrame) -> np.ndarray:
+def _is_resent(events: pl.DataFrame) -> np.ndarray:
     """Of events in order: whether each repeats the one before it. One with no id never does."""
     resent = np.zeros(len(events), bool)
     rows = np.flatnonzero(np.diff(events["ts"].to_numpy()) == 0) + 1
@@ -55,7 +55,7 @@ def is_resent(events: pl.DataFrame) -> np.ndarray:
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """The events as they are applied: sorted, and without the re-sent ones."""
-    return pick(events := events.sort(ORDER), ~is_resent(events))
+    return pick(events := events.sort(ORDER), ~_is_resent(events))
 
 
 def merged(files: pl.DataFrame, topics: pl.DataFrame) -> pl.DataFrame:

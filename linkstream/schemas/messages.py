@@ -27,7 +27,7 @@ class MessageDecoder:
 
         `now` is the clock in epoch milliseconds. No value raises; a schema registry that does not answer does.
         """
-        parts = in_lists(column(values))
+        parts = in_lists(values := column(values))
         raw, unread = self._records.read(map(self._avro.as_json, parts) if self._avro else parts)
         events, invalid = self._rules.apply(raw.to_dict(), now)
         if not unread:

@@ -1,11 +1,10 @@
 """Each node's most recent edges, per relation, kept up to date from the rows that change."""
 
 import numpy as np
-import polars as pl
 from numba import njit
 
 from linkstream.encoders.bins import LAST
-from linkstream.schemas.columns import unpacked
+from linkstream.schemas.columns import Packed
 from linkstream.state.index import Index, grown
 from linkstream.state.keys import fingerprints, split_edges
 from linkstream.state.tracks import Tracks
@@ -40,9 +39,9 @@ class Adjacency:
         """The slot of each edge, listed or not, live or not, or -1."""
         return self._by_pair.slots(self._pair(owner, relation, other), add=False)
 
-    def _pair(self, owner: np.ndarray, relation: np.ndarray, other: np.ndarray) -> pl.Series:
+    def _pair(self, owner: np.ndarray, relation: np.ndarray, other: np.ndarray) -> Packed:
         pairs = (owner.astype(np.int64) * self.recent.shape[1] + relation) << 31 | other
-        return unpacked(pairs, 8 * np.arange(len(pairs) + 1))
+        return Packed(pairs.view(np.uint8), 8 * np.arange(len(pairs) + 1)).frozen()
 
     def _add_edges(self) -> None:
         added = slice(self._edges, len(self.tracks.edges))

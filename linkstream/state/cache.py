@@ -58,5 +58,5 @@ class Cache:
         slots = np.flatnonzero(wanted & (table.unsaved_since[: len(table)] > 0))
         for start in range(0, len(slots), ROWS_PER_WRITE):
             some = slots[start : start + ROWS_PER_WRITE]
-            self.store.write(*table.entries(some[table.keys(some).arg_sort().to_numpy()]))  # twice as fast in order
+            self.store.write(table.entries(some[table.keys(some).arg_sort().to_numpy()]))  # twice as fast in order
         table.unsaved_since[slots] = 0

@@ -1,10 +1,9 @@
 """Numbers keys in the order of their first appearance, with no Python object per key."""
 
 import numpy as np
-import polars as pl
 
 from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch, word
-from linkstream.schemas.columns import Bytes, Packed, packed, unpacked
+from linkstream.schemas.columns import Bytes, Packed, packed
 
 USUAL_KEY = 48  # bytes
 LOW, ODD = 0xFFFFFFFF, np.uint64(0x9E3779B97F4A7C15)
@@ -36,7 +35,7 @@ class Index:
     def __len__(self) -> int:
         return self._size
 
-    def slots(self, keys: Bytes | Packed, add: bool) -> np.ndarray:
+    def slots(self, keys: Bytes, add: bool) -> np.ndarray:
         """An unknown key gets the next slot, or -1 without `add`."""
         data, bounds = packed(keys)
         _hash(data, bounds, hashes := np.empty(len(bounds) - 1, np.int32))
@@ -48,23 +47,20 @@ class Index:
                 return slots
             self._make_room(bounds[done + 1] - bounds[done])
 
-    def keys(self, slots: np.ndarray) -> pl.Series:
-        return unpacked(*self._packed(slots))
-
     def keep(self, slots: np.ndarray) -> None:
         """Forget all other keys, and number these by their place in `slots`."""
-        data, bounds = self._packed(slots)
+        data, bounds = self.keys(slots)
         self._size = len(slots)
         self._data[: len(data)], self._bounds[: len(bounds)] = data, bounds
         self._hashes[: self._size] = self._hashes[slots]
         self._buckets[:] = 0
         _fill(self._buckets, self._hashes[: self._size])
 
-    def _packed(self, slots: np.ndarray) -> Packed:
+    def keys(self, slots: np.ndarray) -> Packed:
         starts, bounds = self._bounds[slots], np.zeros(len(slots) + 1, np.int64)
         np.cumsum(self._bounds[1:][slots] - starts, out=bounds[1:])
         _gather(self._data, starts, bounds, data := np.empty(bounds[-1], np.uint8))
-        return Packed(data, bounds)
+        return Packed(data, bounds).frozen()
 
     def _make_room(self, length: int) -> None:
         self._data = grown(self._data, max(self._bounds[self._size] + length, 4096))
@@ -87,7 +83,7 @@ def _search(buckets, own_hashes, own_data, own_bounds, size, hashes, data, bound
         key, place, slot = data[bounds[i] : bounds[i + 1]], hashes[i] & mask, -1
         while buckets[place] and slot < 0:
             held = (buckets[place] & LOW) - 1
-            if buckets[place] >> 32 == hashes[i] and _same(key, own_data[own_bounds[held] : own_bounds[held + 1]]):
+            if buckets[place] >> 32 == hashes[i] and same(key, own_data[own_bounds[held] : own_bounds[held + 1]]):
                 slot = held
             place = (place + 1) & mask
         if slot < 0 and add:
@@ -131,7 +127,7 @@ def _hash(data: np.ndarray, bounds: np.ndarray, hashes: np.ndarray) -> None:
 
 
 @kernel
-def _same(one: np.ndarray, other: np.ndarray) -> bool:
+def same(one: np.ndarray, other: np.ndarray) -> bool:
     difference = np.uint64(len(one) ^ len(other))
     for place in range(0, 0 if difference else len(one), 8):
         difference |= _part(one, place) ^ _part(other, place)

@@ -10,7 +10,8 @@ import polars as pl
 from numba import njit
 
 from linkstream.encoders.kernels import copy, kernel
-from linkstream.schemas.columns import Bytes, Packed, column, packed
+from linkstream.schemas.columns import Bytes, Packed, packed
+from linkstream.state.index import same
 
 SEPARATOR = b"\xff"
 FIRST_ROW = b"a"
@@ -22,31 +23,36 @@ def node_key(node_type: pl.Expr, node: pl.Expr) -> pl.Expr:
 
 
 def side_keys(
-    ids: pl.Series, types: list[str], near: np.ndarray, far: np.ndarray, relation: np.ndarray
-) -> tuple[Packed, Packed]:
-    """The keys of nodes and of their views of edges. `near` and `far` are `[2, sides]`: places in `types` and `ids`."""
-    names = [f"{kind}:".encode() for kind in types] + [SEPARATOR + bytes([code]) for code in range(len(types) // 2)]
-    pool, offsets = packed(column(names).append(column(ids))), np.array([[0], [len(names)]])
-    parts = np.vstack([near + offsets, relation + len(types), far + offsets])
-    return _joined(pool, parts[:2]), _joined(pool, parts)
+    types: Packed, src: Packed, dst: Packed, event: np.ndarray, incoming: np.ndarray, relation: np.ndarray
+) -> tuple[Packed, Packed, np.ndarray]:
+    """For each side, its node's key, that of its view of the edge, and whether both ends are one node.
 
-
-def _joined(pool: Packed, parts: np.ndarray) -> Packed:
-    """Key i is the pool's items `parts[:, i]`, one after another."""
-    bounds = np.zeros(parts.shape[1] + 1, np.int64)
-    np.cumsum(np.diff(pool.bounds).take(parts).sum(axis=0), out=bounds[1:])
-    _join(*pool, parts, data := np.empty(bounds[-1], np.uint8))
-    data.flags.writeable = bounds.flags.writeable = False  # as those of `packed` are, so that Numba compiles once
-    return Packed(data, bounds)
+    `types` has `type:` for each end of each relation.
+    """
+    most = 2 * (len(src.data) + len(dst.data)) + 2 * len(event) * (len(types.data) + 1)
+    nodes, edges = (Packed(np.empty(most, np.uint8), np.zeros(len(event) + 1, np.int64)) for _ in range(2))
+    _side_keys(types, src, dst, event, incoming, relation, nodes, edges, loop := np.empty(len(event), bool))
+    return nodes.frozen(), edges.frozen(), loop
 
 
 @kernel
-def _join(pool: np.ndarray, bounds: np.ndarray, parts: np.ndarray, data: np.ndarray) -> None:
-    end = 0
-    for key in range(parts.shape[1]):
-        for part in parts[:, key]:
-            copy(pool[bounds[part] : bounds[part + 1]], data[end:])
-            end += bounds[part + 1] - bounds[part]
+def _side_keys(types, src, dst, event, incoming, relation, nodes, edges, loop):  # type: ignore[no-untyped-def]
+    data = edges.data
+    for i, row in enumerate(event):
+        start, side, code = edges.bounds[i], incoming[i], relation[i]
+        middle = _put(dst if side else src, row, data, _put(types, 2 * code + side, data, start))
+        data[middle], data[middle + 1] = SEPARATOR[0], code
+        end = _put(src if side else dst, row, data, _put(types, 2 * code + 1 - side, data, middle + 2))
+        copy(data[start:middle], nodes.data[nodes.bounds[i] :])
+        edges.bounds[i + 1], nodes.bounds[i + 1] = end, nodes.bounds[i] + middle - start
+        loop[i] = same(data[start:middle], data[middle + 2 : end])
+
+
+@kernel
+def _put(items: Packed, item: int, data: np.ndarray, at: int) -> int:
+    text = items.data[items.bounds[item] : items.bounds[item + 1]]
+    copy(text, data[at:])
+    return at + len(text)
 
 
 def is_edge(keys: pl.Series) -> np.ndarray:
@@ -73,7 +79,7 @@ def partition_of(keys: Bytes, partitions: int) -> np.ndarray:
     return _murmur2(*packed(keys)) % partitions
 
 
-def fingerprints(*parts: Bytes | Packed, after_each: bytes = b"") -> np.ndarray:
+def fingerprints(*parts: Bytes, after_each: bytes = b"") -> np.ndarray:
     """A non-negative 63-bit hash of each key, which may come as columns of parts to be joined."""
     columns = list(map(packed, parts))
     hashes = np.full(len(columns[0].bounds) - 1, 0xCBF29CE484222325, np.uint64)

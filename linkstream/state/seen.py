@@ -6,9 +6,9 @@ application. A late event is stored under a key of its own.
 """
 
 import numpy as np
-import polars as pl
 
-from linkstream.schemas.events import IDENTITY
+from linkstream.schemas.columns import Packed
+from linkstream.schemas.times import MINUTE
 from linkstream.state.keys import SEPARATOR, fingerprints
 from linkstream.state.store import Store
 
@@ -17,10 +17,9 @@ RUN_LENGTH = 16_384
 Pairs = list[tuple[bytes, bytes | None]]
 
 
-def identities(events: pl.DataFrame) -> np.ndarray:
+def identities(ts: np.ndarray, *texts: Packed) -> np.ndarray:
     """The `ts` and a hash of the rest of the identity, big-endian int64 `[events, 2]`, of events that have an id."""
-    hashes = fingerprints(*(events[name] for name in IDENTITY[1:]), after_each=SEPARATOR)
-    return np.stack([events["ts"].to_numpy(), hashes], axis=1, dtype=">i8")
+    return np.stack([ts, fingerprints(*texts, after_each=SEPARATOR)], axis=1, dtype=">i8")
 
 
 class Seen:
@@ -29,7 +28,7 @@ class Seen:
 
     def contains(self, asked: np.ndarray) -> np.ndarray:
         """Whether each identity, in order of `ts`, is in the store."""
-        found = self._store.get(_keys(LATE, asked)).is_not_null().to_numpy(writable=True)
+        found = np.array([value is not None for value in self._store.get(_keys(LATE, asked))], bool)
         ts = asked[:, 0].astype(np.int64)
         place = 0  # of the first identity that a later run may hold
         while place < len(ts):
@@ -53,8 +52,10 @@ class Seen:
         return [(key, b"1") for key in _keys(LATE, applied)]
 
     def expire(self, before: int) -> Pairs:
-        """Deletions of what is older than `before`."""
-        start, self._expired_until = self._expired_until, max(before, self._expired_until)
+        """Deletions of what is older than `before`, a minute's worth or more at a time."""
+        if before < self._expired_until + MINUTE:
+            return []
+        start, self._expired_until = self._expired_until, before
         ranges = ((prefix + _time(start), prefix + _time(self._expired_until)) for prefix in (RUNS, LATE))
         return [(key, None) for bounds in ranges for key, _ in self._store.items(*bounds)]
 

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import cast
 
-import polars as pl
 from rocksdict import (
     BlockBasedOptions,
     Cache,
@@ -21,7 +20,7 @@ from rocksdict import (
     WriteOptions,
 )
 
-from linkstream.schemas.columns import Bytes, column, in_lists
+from linkstream.schemas.columns import Bytes, Entries, in_lists
 from linkstream.schemas.errors import LinkstreamError
 
 MIB = 1 << 20
@@ -68,23 +67,23 @@ class Store:
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
 
-    def get(self, keys: Bytes) -> pl.Series:
-        """Each key's value, or null."""
-        values = column([])
+    def get(self, keys: Bytes) -> list[bytes | None]:
+        values: list[bytes | None] = []
         with self._explained():
-            for some in in_lists(column(keys)):
-                values.append(column(cast(list[bytes | None], self._db.get(some, read_opt=self._unkept))))
+            for some in in_lists(keys):
+                values += cast(list[bytes | None], self._db.get(some, read_opt=self._unkept))
         return values
 
-    def write(self, keys: Bytes, values: Bytes) -> None:
-        """Atomically. A null deletes, and a key's last value wins."""
-        batch, deletes = WriteBatch(raw_mode=True), column(values).has_nulls()
-        for some_keys, some_values in zip(in_lists(column(keys)), in_lists(column(values)), strict=True):
-            if deletes:
-                for key, value in zip(some_keys, some_values, strict=True):
-                    batch.put(key, value) if value else batch.delete(key)
-            else:
-                deque(map(batch.put, some_keys, some_values), maxlen=0)
+    def write(self, *parts: Entries) -> None:
+        """Atomically. A key's last value wins."""
+        batch = WriteBatch(raw_mode=True)
+        for part in parts:
+            for keys, values in zip(in_lists(part.keys), in_lists(part.values), strict=True):
+                if all(values):
+                    deque(map(batch.put, keys, values), maxlen=0)
+                else:
+                    for key, value in zip(keys, values, strict=True):
+                        batch.put(key, value) if value else batch.delete(key)
         with self._explained():
             self._db.write(batch, self._unlogged)
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from linkstream.encoders.bins import LAST
 from linkstream.encoders.kernels import copy, kernel, prefetch_row
-from linkstream.schemas.columns import Bytes, Entries, Packed, packed, unpacked
+from linkstream.schemas.columns import Bytes, Entries, Packed, column, packed
 from linkstream.state.index import Index, grown
 
 KEY_OVERHEAD = 90  # bytes per row: a usual key, its part of the index, and its stamps
@@ -19,7 +19,7 @@ class Table:
     `room` is the bytes of address space to set aside, which spares copying the rows as they grow in number.
     """
 
-    def __init__(self, width: int, fetch: Callable[[pl.Series], pl.Series] | None = None, room: int = 0) -> None:
+    def __init__(self, width: int, fetch: Callable[[Bytes], Bytes] | None = None, room: int = 0) -> None:
         self.rows = np.zeros((room // (8 * width), width))
         self.used_in, self.unsaved_since = np.zeros(0, np.int64), np.zeros(0, np.int64)  # stamps, for a `Cache`
         self._changed, self._index, self._fetch = np.zeros(0, bool), Index(len(self.rows)), fetch
@@ -34,9 +34,9 @@ class Table:
 
     def keys(self, slots: np.ndarray | None = None) -> pl.Series:
         """Those of `slots`, or all."""
-        return self._index.keys(np.arange(len(self)) if slots is None else slots)
+        return column(self._index.keys(np.arange(len(self)) if slots is None else slots))
 
-    def locate(self, keys: Bytes | Packed) -> np.ndarray:
+    def locate(self, keys: Bytes) -> np.ndarray:
         """The slot of each key. One that is neither here nor in the store gets a blank row."""
         start, slots, end = len(self), self._index.slots(keys, add=True), len(self)
         self.lookups += len(slots)
@@ -46,7 +46,7 @@ class Table:
             if self._fetch:
                 self.used_in, self.unsaved_since = grown(self.used_in, end), grown(self.unsaved_since, end)
                 added = np.arange(start, end)
-                _unpack(*packed(self._fetch(self.keys(added))), added, self.rows)
+                _unpack(*packed(self._fetch(self._index.keys(added))), added, self.rows)
         return slots
 
     def peek(self, keys: Bytes) -> np.ndarray:
@@ -75,8 +75,7 @@ class Table:
         """The rows as stored: without their closing zeros, which are half of a new one. A blank one is null."""
         data, bounds = np.empty(len(slots) * self.row_bytes, np.uint8), np.zeros(len(slots) + 1, np.int64)
         _pack(self.rows, slots, data, bounds)
-        values, is_blank = unpacked(data, bounds), np.diff(bounds) == 0
-        return Entries(self.keys(slots), values.set(pl.Series(is_blank), None) if is_blank.any() else values)
+        return Entries(self._index.keys(slots), Packed(data, bounds))
 
     def retain(self, keep: np.ndarray) -> None:
         """Drop the rows not marked in `keep`. The last of the others take their slots."""

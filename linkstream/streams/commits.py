@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import msgspec
-import polars as pl
 
 from linkstream.engine.ordering import Cursor, Release
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.engine.shard import Step, Totals
-from linkstream.schemas.columns import Entries, stacked
+from linkstream.engine.update import edge_records
 from linkstream.schemas.records import EDGE_PROBABILITIES, as_json
 from linkstream.schemas.times import clock
 from linkstream.streams import dead_letters, metrics
@@ -44,7 +44,7 @@ class Commit(NamedTuple):
         metrics.EVENTS.labels("update", "late").inc(late)
         metrics.EVENTS.labels("update", "duplicate").inc(totals.duplicates - before.duplicates)
         if len(due):
-            metrics.LATENCY.labels("update").observe((clock() - due["read"].to_numpy().min()) / 1000)
+            metrics.LATENCY.labels("update").observe((clock() - due["read"].min()) / 1000)
 
 
 class Transaction(NamedTuple):
@@ -55,15 +55,16 @@ class Transaction(NamedTuple):
     @classmethod
     def of(cls, deployment: Deployment, commits: list[Commit], publish: bool) -> "Transaction":
         own, edges, letters = deployment.topics.own, deployment.topics.own[EDGE_PROBABILITIES], []
-        parcels = [Parcel(own[CHANGELOG](each.shard), *Entries.joined(each.step.changes)) for each in commits]
+        parcels = [Parcel(own[CHANGELOG](each.shard), *entries) for each in commits for entries in each.step.changes]
         if late := [each for each in commits if len(each.release.late)]:
             for each in late:
                 letters += dead_letters.too_late(deployment.settings, each.step.too_late, each.release.since)
-            events = pl.concat(part for each in late for part in (each.step.late, each.step.too_late))
-            notes = as_json(events.select("ts", "relation", "src", "dst"))
+            events = PackedEvents.joined([part for each in late for part in (each.step.late, each.step.too_late)])
+            notes = as_json(events.frame("ts", "relation", "src", "dst"))
             parcels.append(dead_letters.parcel(deployment.topics, letters))
             parcels.append(Parcel(own[LATE_EVENTS](0), [None] * len(notes), notes))
-        if publish and len(records := stacked(each.step.records for each in commits)):
+        applied = [part for each in commits for part in each.step.applied]
+        if publish and len(records := edge_records(deployment.model, applied)):
             values = deployment.encoder.encode(EDGE_PROBABILITIES, records)
             parcels += by_key(edges.name, edges.partitions, records["src"], values)
         return cls(commits, parcels, letters)

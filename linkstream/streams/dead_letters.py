@@ -3,8 +3,8 @@
 from collections import Counter
 
 import msgspec
-import polars as pl
 
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.schemas.definitions import DeadLetter
 from linkstream.schemas.records import DEAD_LETTERS
 from linkstream.schemas.settings import Settings
@@ -17,17 +17,16 @@ from linkstream.streams.writer import Parcel
 KEPT_BYTES = 4 << 20  # in base64 this still fits the topic's largest message
 
 
-def too_late(settings: Settings, events: pl.DataFrame, time: int) -> list[DeadLetter]:
+def too_late(settings: Settings, events: PackedEvents, time: int) -> list[DeadLetter]:
     """For those of the held `events` whose sender is in this shard, which has reached `time`."""
     detail = (
         f"expected a ts within dedupe_window ({format_duration(settings.dedupe_window)}) of the shard's time, "
         f"{format_time(time)}. An older event cannot be told from a re-sent one"
     )
+    sent = events.filter(events["sends"]).frame("relation", "partition", "offset", "raw")
     return [
         DeadLetter(settings.relations[relation].topic, partition, offset, "too_late", detail, raw)
-        for relation, partition, offset, raw in events.drop_nulls("raw")[
-            "relation", "partition", "offset", "raw"
-        ].rows()
+        for relation, partition, offset, raw in sent.rows()
     ]
 
 

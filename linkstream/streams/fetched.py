@@ -12,7 +12,8 @@ from aiokafka.errors import CorruptRecordException
 
 from linkstream.encoders.kernels import copy, kernel
 from linkstream.schemas.errors import LinkstreamError
-from linkstream.streams.wire import CHECKED, INLINE, LEADING, TRANSACTIONAL
+from linkstream.state.spans import INLINE
+from linkstream.streams.wire import CHECKED, LEADING, TRANSACTIONAL
 
 RECORD = pl.Schema({"offset": pl.Int64, "timestamp": pl.Int64, "key": pl.Binary, "value": pl.Binary})
 LENGTH = struct.Struct(">8xi")

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from linkstream.encoders.model import Model
-from linkstream.engine.held import as_held
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.engine.routing import by_shard
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.events import EVENT, bears_on, digest, merged
@@ -80,7 +80,6 @@ async def _begin(deployment: Deployment, plan: Load) -> Load:
 
 async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bool, progress: Progress) -> None:
     shards, board = deployment.settings.shards, Board(deployment.topics.own[PROGRESS](0))
-    events = as_held(events, clock())
     async with AsyncExitStack() as resources:
         home = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="linkstream-load-")))
         task = UpdateTask(deployment, board, list(range(shards)), home, EngineThread())
@@ -89,7 +88,7 @@ async def _fill_shards(deployment: Deployment, events: pl.DataFrame, publish: bo
         cuts = sorted({*events["ts"].gather_every(EVENTS_PER_COMMIT, EVENTS_PER_COMMIT), events["ts"][-1]})
         for until in progress(cuts, "Loading state"):
             count = events["ts"].search_sorted(until, "right")
-            for shard, share in by_shard(events[:count], shards):
+            for shard, share in by_shard(PackedEvents.of(events[:count], read=clock()), shards):
                 task.shards[shard].ordering.add_again(share)  # an interrupted load has applied some already
             events = events[count:]
             await task.load(until, publish)

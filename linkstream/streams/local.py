@@ -85,7 +85,7 @@ class LocalCopy:
                 self.store.close()
 
     def _write(self, *entries: Entries) -> None:
-        self.store.write(*Entries.joined([*entries, Entries.of([(LOCAL, msgspec.json.encode(self._extent))])]))
+        self.store.write(*entries, Entries([LOCAL], [msgspec.json.encode(self._extent)]))
 
     def _opened(self, folder: Path, end: int) -> Store:
         store = None

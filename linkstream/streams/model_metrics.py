@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from linkstream.encoders.model import Model
 from linkstream.engine.drift import FEATURES, SCORE_BUCKETS, Bands
-from linkstream.engine.repeats import Applied, Repeats
+from linkstream.engine.repeats import Observed, Repeats
 from linkstream.engine.shard import Step
 from linkstream.state.store import Store
 
@@ -61,12 +61,11 @@ class ShardWatch:
         self._totals, self._repeats = totals, Repeats(totals.spec, store)
 
     def before_commit(self, step: Step, until: int) -> None:
-        self._applied = Applied.of(self._totals.spec, step.applied, step.records)
-        self._matured, entries = self._repeats.observe(self._applied, until)
+        self._seen = Observed.of(self._totals.spec, step.applied)
+        self._matured, entries = self._repeats.observe(self._seen, until)
         step.add(entries)
 
     def after_commit(self) -> None:
-        applied = self._applied
-        sent = np.flatnonzero(applied.sent)
-        self._totals.bands.add(applied.relation[sent], applied.amount[sent], applied.probability)
+        seen, sent = self._seen, np.flatnonzero(self._seen.sent)
+        self._totals.bands.add(seen.relation[sent], seen.amount[sent], seen.probability)
         self._totals.matured += self._matured

@@ -3,10 +3,10 @@
 from copy import copy
 
 import msgspec
-import polars as pl
 
-from linkstream.engine.held import NO_EVENTS
-from linkstream.engine.ordering import Ordering, Release
+from linkstream.engine.ordering import Ordering, Release, Report
+from linkstream.engine.packed_events import NO_EVENTS
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.shard import Shard
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import clock
@@ -27,7 +27,9 @@ IDLE_COMMIT_MS = 10_000  # so that the shuffle can be trimmed of reports
 class OwnedShard:
     """Only the engine's thread changes it."""
 
-    def __init__(self, deployment: Deployment, board: Board, index: int, local: LocalCopy, held: range) -> None:
+    def __init__(
+        self, deployment: Deployment, board: Board, index: int, local: LocalCopy, held: range, predictor: Predictor
+    ) -> None:
         """`local` is level with the changelog, and `held` is the offsets that the shuffle has."""
         self.partition, self.changelog = (deployment.topics.own[suffix](index) for suffix in (SHUFFLE, CHANGELOG))
         self._board, self.index, self.local, settings = board, index, local, deployment.settings
@@ -40,7 +42,7 @@ class OwnedShard:
             )
         inputs, schedule = {topic.id for topic in deployment.topics.routed}, deployment.schedule
         self.ordering = Ordering(copy(saved.cursor), settings.lateness, schedule, inputs)
-        self._shard = Shard(deployment.model, local.cache, copy(saved.totals), schedule, settings.dedupe_window)
+        self._shard = Shard(predictor, local.cache, copy(saved.totals), schedule, settings.dedupe_window)
         self._position, self._end, self._gathered = saved.oldest, held.stop, 0
         self._committed_at = self._read_at = clock()
         self._watch = ShardWatch(deployment.model_metrics, local.store)
@@ -57,17 +59,16 @@ class OwnedShard:
     def _is_overdue(self) -> bool:
         return clock() - self._committed_at > IDLE_COMMIT_MS
 
-    def read(self, batch: Batch, records: pl.DataFrame) -> bool:
-        """Take in a batch, and say whether it is time to `prepare` a commit."""
-        frames, reports = shuffle.decode(records)
-        for events in frames:
-            if events["position"][0] < self.saved.read_to:
-                self.ordering.add_again(events)
+    def read(self, batch: Batch, records: list[tuple[int, bytes, bytes]]) -> bool:
+        """Take in a batch's offsets, keys and values, and say whether it is time to `prepare` a commit."""
+        for offset, key, value in records:
+            if isinstance(decoded := shuffle.decode(offset, key, value), Report):
+                self.ordering.hear(decoded)
+            elif offset < self.saved.read_to:
+                self.ordering.add_again(decoded)
             else:
-                self.ordering.held.add(events)
-                self._gathered += len(events)
-        for report in reports:
-            self.ordering.hear(report)
+                self.ordering.held.add(decoded)
+                self._gathered += len(decoded)
         self._position, self._end, self._read_at = batch.position, batch.end, clock()
         expects_more = self.is_behind or (self.ordering.drained < clock() - QUIET_MS and not self._is_overdue)
         return batch.position >= self.saved.read_to and (self.is_full or not expects_more)
@@ -81,12 +82,15 @@ class OwnedShard:
             release = Release(NO_EVENTS, NO_EVENTS, time, time)
         self.local.is_committed = False
         step = self._shard.step(release, self._board.tombstoned_until)
-        self._watch.before_commit(step, release.until)
         oldest = self.ordering.held.oldest_position
         cursor, totals = copy(self.ordering.cursor), copy(self._shard.totals)
         checkpoint = Checkpoint(self._position if oldest is None else oldest, self._position, cursor, totals)
         step.add([(CHECKPOINT, msgspec.json.encode(checkpoint))])
         return Commit(self.index, release, step, checkpoint)
+
+    def watch(self, commit: Commit) -> None:
+        """Once the predictor has answered."""
+        self._watch.before_commit(commit.step, commit.release.until)
 
     def settle(self, commit: Commit, end: int) -> None:
         """Kafka has the commit, below the changelog's offset `end`. Only now may RocksDB get any of it."""

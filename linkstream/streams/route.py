@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Report
-from linkstream.schemas.columns import places, stacked
-from linkstream.schemas.events import FORGET
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.schemas.times import clock
+from linkstream.state.spans import Spans
 from linkstream.streams import dead_letters, metrics, shuffle
 from linkstream.streams.batches import Batch, Positions, records_of
 from linkstream.streams.board import Board
@@ -101,20 +100,20 @@ class RouteTask(Task):
 
     def _route(self, batches: list[Batch]) -> Routed:
         topics, letters = self._deployment.topics, list[DeadLetter]()
-        frames, counts, saved, decoded = [], {}, Checkpoints(), 0
+        parts, counts, saved, decoded = [], {}, Checkpoints(), 0
         for name in {batch.partition.topic for batch in batches}:
             own = [batch for batch in batches if batch.partition.topic == name]
             for batch, events in zip(own, self._decode(own, letters), strict=True):
                 source, decoded = self.sources[batch.partition], decoded + len(events)
                 saved[source] = _advanced(source.saved, events, batch.position, batch.read)
-                frames.append(events := _not_loaded(source.saved, events))
+                parts.append(events := _not_loaded(source.saved, events))
                 counts[source] = len(events)
-        parcels = shuffle.parcels(topics.own[SHUFFLE], self.report(saved), stacked(frames))
+        parcels = shuffle.parcels(topics.own[SHUFFLE], self.report(saved), PackedEvents.joined(parts))
         return Routed(
             [*parcels, dead_letters.parcel(topics, letters)], saved, counts, decoded - sum(counts.values()), letters
         )
 
-    def _decode(self, batches: list[Batch], letters: list[DeadLetter]) -> list[pl.DataFrame]:
+    def _decode(self, batches: list[Batch], letters: list[DeadLetter]) -> list[PackedEvents]:
         """The events of each of one topic's batches. The other records are added to `letters`."""
         name, (records, spans) = batches[0].partition.topic, records_of(batches)
         offsets = records["offset"].to_numpy()
@@ -125,15 +124,9 @@ class RouteTask(Task):
         for at, reason, text in rejected:
             offset, _, _, value = records.row(at)
             letters.append(DeadLetter(name, int(partitions[at]), offset, reason, text, value))
-        row = events.drop_in_place("row").to_numpy()
-        added = [
-            records["value"][places(row)].alias("raw"),
-            pl.Series("partition", partitions[row]),
-            pl.Series("offset", offsets[row]),
-            pl.Series("read", read[row]),
-        ]
-        events = events.hstack(added)
-        return [events[slice(*row.searchsorted([span.start, span.stop]).tolist())] for span in spans]
+        raw = Spans.of(records["value"]).take(row := events["row"].to_numpy())
+        packed = PackedEvents.of(events, raw, partition=partitions[row], offset=offsets[row], read=read[row])
+        return [packed.between(*row.searchsorted([span.start, span.stop])) for span in spans]
 
     async def _commit(self, parcels: list[Parcel], saved: Checkpoints) -> None:
         keys, values = [source.name.encode() for source in saved], list(map(msgspec.json.encode, saved.values()))
@@ -143,15 +136,15 @@ class RouteTask(Task):
             source.saved = checkpoint
 
 
-def _advanced(saved: RouteCheckpoint, events: pl.DataFrame, position: int, read: int) -> RouteCheckpoint:
+def _advanced(saved: RouteCheckpoint, events: PackedEvents, position: int, read: int) -> RouteCheckpoint:
     """A batch of transaction markers alone moves the offset too, since retention will delete them."""
-    is_timely = len(events) and events["relation"][0] != FORGET
-    if is_timely and (newest := int(events["ts"].to_numpy().max())) > saved.newest:
+    is_timely = len(events) and not events.is_forget[0]
+    if is_timely and (newest := int(events["ts"].max())) > saved.newest:
         return msgspec.structs.replace(saved, offset=position, newest=newest, read=read)
     return msgspec.structs.replace(saved, offset=position)
 
 
-def _not_loaded(saved: RouteCheckpoint, events: pl.DataFrame) -> pl.DataFrame:
+def _not_loaded(saved: RouteCheckpoint, events: PackedEvents) -> PackedEvents:
     if saved.offset >= saved.loaded_below:
         return events
-    return events.filter((pl.col("ts") > saved.loaded_until) | (pl.col("offset") >= saved.loaded_below))
+    return events.filter((events["ts"] > saved.loaded_until) | (events["offset"] >= saved.loaded_below))

@@ -1,41 +1,45 @@
-"""The shuffle topic's two kinds of record: events as Arrow columns, and reports of progress as JSON."""
+"""The shuffle topic's two kinds of record: events, and reports of progress as JSON.
 
-from collections.abc import Iterator
+A record of events has their number, the start of each one's HEAD, and their text.
+"""
+
 from itertools import pairwise
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from linkstream.engine.ordering import Report
+from linkstream.engine.packed_events import HEAD, NO_EVENTS, PackedEvents
 from linkstream.engine.routing import by_shard
+from linkstream.schemas.errors import LinkstreamError
 from linkstream.streams.topics import Topic
 from linkstream.streams.writer import Parcel
 
 EVENTS, REPORT = b"events", b"report"
 RECORD_BYTES = 400_000  # with one more event, still under 512 KB
-FIXED_BYTES = 100  # per event, besides its text
-TEXT_BYTES = pl.sum_horizontal(pl.col(pl.String).str.len_bytes(), pl.col("raw").bin.size()) + FIXED_BYTES
+COUNT_BYTES, HEAD_BYTES = 4, 64  # the reader fills in the rest of a HEAD
 _REPORTS = msgspec.json.Decoder(Report)
 
 
-def parcels(shuffle: Topic, report: Report, events: pl.DataFrame | None = None) -> list[Parcel]:
+def parcels(shuffle: Topic, report: Report, events: PackedEvents = NO_EVENTS) -> list[Parcel]:
     """For every shard, its share of `events` and then the report."""
-    shares, last = dict(_shares(events, shuffle.partitions)) if events is not None else {}, msgspec.json.encode(report)
-    values = [shares.get(shard, []) for shard in range(shuffle.partitions)]
+    shares = by_shard(events, shuffle.partitions) if len(events) else ()
+    records, last = {shard: _encode(share) for shard, share in shares}, msgspec.json.encode(report)
+    values = [records.get(shard, []) for shard in range(shuffle.partitions)]
     return [Parcel(shuffle(shard), [EVENTS] * len(own) + [REPORT], [*own, last]) for shard, own in enumerate(values)]
 
 
-def decode(records: pl.DataFrame) -> tuple[list[pl.DataFrame], list[Report]]:
-    """Each frame's `position` is its offset."""
-    frames, reports = [], []
-    for offset, _, key, value in records.iter_rows():
-        if key == REPORT:
-            reports.append(_REPORTS.decode(value))
-        else:
-            events = pl.read_ipc_stream(value)
-            frames.append(events.hstack([pl.Series("position", np.full(len(events), offset))]))
-    return frames, reports
+def decode(offset: int, key: bytes, value: bytes) -> PackedEvents | Report:
+    if key == REPORT:
+        return _REPORTS.decode(value)
+    count, body = int.from_bytes(value[:COUNT_BYTES]), np.frombuffer(value, np.uint8)[COUNT_BYTES:]
+    if count * HEAD_BYTES <= len(body):
+        events = PackedEvents(np.empty(count, HEAD), body[count * HEAD_BYTES :])
+        _octets(events.heads)[:] = body[: count * HEAD_BYTES].reshape(count, HEAD_BYTES)
+        events["position"][:], events["start"][:] = offset, np.cumsum(events.sizes) - events.sizes
+        if events.sizes.sum() == len(events.text):
+            return events
+    raise LinkstreamError(f"linkstream did not write the shuffle's record {offset}. Rebuild under a new `name`")
 
 
 def cuts(sizes: np.ndarray, limit: int) -> list[tuple[int, int]]:
@@ -45,12 +49,16 @@ def cuts(sizes: np.ndarray, limit: int) -> list[tuple[int, int]]:
     return list(pairwise([*starts.tolist(), len(sizes)]))
 
 
-def _shares(events: pl.DataFrame, shards: int) -> Iterator[tuple[int, list[bytes]]]:
-    sizes = events.select(TEXT_BYTES).to_series().alias("bytes")
-    for shard, share in by_shard(events.hstack([sizes]), shards):
-        ranges = cuts(share.drop_in_place("bytes").to_numpy().astype(np.int64), RECORD_BYTES)
-        yield shard, [_encode(share[start:end]) for start, end in ranges]
+def _encode(events: PackedEvents) -> list[bytes]:
+    """Their text must be in order, with no gaps."""
+    heads, bounds = np.ascontiguousarray(_octets(events.heads)), np.append(events["start"], len(events.text))
+    return [
+        b"".join(
+            [(end - start).to_bytes(COUNT_BYTES), heads[start:end].data, events.text[bounds[start] : bounds[end]].data]
+        )
+        for start, end in cuts(np.diff(bounds) + HEAD_BYTES, RECORD_BYTES)
+    ]
 
 
-def _encode(events: pl.DataFrame) -> bytes:
-    return events.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+def _octets(heads: np.ndarray) -> np.ndarray:
+    return heads.view(np.uint8).reshape(-1, HEAD.itemsize)[:, :HEAD_BYTES]

@@ -6,6 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from linkstream.engine.ordering import LARGEST_RELEASE
+from linkstream.engine.predictor import Predictor
 from linkstream.schemas.times import clock
 from linkstream.state.store import DamagedStoreError, destroy
 from linkstream.streams import dead_letters
@@ -45,13 +46,13 @@ class UpdateTask(Task):
             self._damaged = None
         changelog, cache_bytes = deployment.topics.own[CHANGELOG], (settings.cache_mb << 20) // len(self.folders)
         offsets = await bounds(settings, [*self.partitions, *(changelog(shard) for shard in self.folders)])
-        self.shards: dict[int, OwnedShard] = {}
+        self.shards, self._predictor = dict[int, OwnedShard](), Predictor(deployment.model)
         for partition, (index, folder) in zip(self.partitions, self.folders.items(), strict=True):
             logged = offsets[changelog(index)]
             local = LocalCopy(folder, changelog, logged.stop, deployment.model.spec, cache_bytes)
             resources.push_async_callback(self._engine.finish, local.close)
             await local.restore(settings, changelog, index, logged)
-            self.shards[index] = OwnedShard(deployment, self._board, index, local, offsets[partition])
+            self.shards[index] = OwnedShard(deployment, self._board, index, local, offsets[partition], self._predictor)
         return {shard.partition: shard.saved.oldest for shard in self.shards.values()}
 
     @property
@@ -82,8 +83,9 @@ class UpdateTask(Task):
 
     def _read(self, batches: list[Batch]) -> deque[OwnedShard]:
         (records, spans), waiting = records_of(batches), deque[OwnedShard]()
+        rows = list(zip(*(records[name].to_list() for name in ("offset", "key", "value")), strict=True))
         for batch, span in zip(batches, spans, strict=True):
-            if (shard := self.shards[batch.partition.partition]).read(batch, records[span]):
+            if (shard := self.shards[batch.partition.partition]).read(batch, rows[span]):
                 waiting.append(shard)
         return waiting
 
@@ -107,6 +109,9 @@ class UpdateTask(Task):
             if commit := waiting.popleft().prepare(complete_until):
                 commits.append(commit)
                 events += len(commit.release.due) + len(commit.release.late)
+        self._predictor.answer()
+        for commit in commits:
+            self.shards[commit.shard].watch(commit)
         return Transaction.of(self._deployment, commits, publish) if commits else None
 
     def _settle(self, done: Transaction, ends: Positions) -> list[OwnedShard]:

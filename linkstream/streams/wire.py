@@ -5,23 +5,20 @@ from collections.abc import Iterator
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 
 from linkstream.encoders.kernels import brief_kernel, copy_memory, kernel
-from linkstream.schemas.columns import Bytes, as_views, column
+from linkstream.state.spans import Spans
 
 BATCH_BYTES = 800_000  # under Kafka's default limit
 FRAMING = 21  # the most bytes that a record adds to its key and value
 LEADING = struct.Struct(">qiibI")  # base offset, the length from here on, leader epoch, format, CRC of what follows
 CHECKED = struct.Struct(">hiqqqhii")  # flags, last offset, first and last time, producer, epoch, sequence, count
 TRANSACTIONAL = 0x10
-INLINE = 12  # the most bytes that an Arrow view holds itself
 
 
-def record_runs(keys: Bytes, values: Bytes) -> Iterator[tuple[int, np.ndarray]]:
+def record_runs(keys: Spans, values: Spans) -> Iterator[tuple[int, np.ndarray]]:
     """The number and the bytes of each batch's records. A batch holds at most BATCH_BYTES, or one record."""
-    arrays = [as_views(column(each)) for each in (keys, values)]  # they own the bytes that the spans point to
-    (key_spans, spans), start = map(_spans, arrays), 0
+    key_spans, spans, start = keys.places, values.places, 0
     while start < len(spans):
         count, size = _fit(key_spans[start:], spans[start:], BATCH_BYTES)
         out, stop = np.empty(size, np.uint8), start + count
@@ -35,23 +32,6 @@ def batch_header(count: int, records: np.ndarray, now: int, flags: int, producer
     crc = google_crc32c.extend(google_crc32c.value(checked), records)
     length = LEADING.size - 12 + len(checked) + len(records)
     return LEADING.pack(0, length, -1, 2, crc) + checked
-
-
-def _spans(items: pa.BinaryViewArray) -> np.ndarray:
-    """Each item's address and length, int64 `[items, 2]`. A null has the length -1."""
-    validity, views, *data = items.buffers()
-    spans, starts = np.empty((len(items), 2), np.int64), np.array([each.address for each in data], np.int64)
-    given, views = (np.frombuffer(memoryview(each or b"").toreadonly(), np.uint8) for each in (validity, views))
-    _locate(views.view(np.int32).reshape(-1, 4), given, items.offset, starts, spans)
-    return spans
-
-
-@brief_kernel
-def _locate(views: np.ndarray, given: np.ndarray, first: int, starts: np.ndarray, spans: np.ndarray) -> None:
-    """Arrow's view is a length, and then either the bytes or a prefix, a buffer's number and a place in it."""
-    for i, span in enumerate(spans, first):
-        span[1] = length = views[i, 0] if not len(given) or given[i >> 3] >> (i & 7) & 1 else -1
-        span[0] = starts[views[i, 2]] + views[i, 3] if length > INLINE else np.int64(views[i].ctypes.data) + 4
 
 
 @brief_kernel

@@ -1,6 +1,7 @@
 """Writes whole columns of records to Kafka, all of them or none."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from aiokafka import TopicPartition
 
-from linkstream.schemas.columns import Bytes, column, places
+from linkstream.schemas.columns import Bytes
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
 from linkstream.state.keys import partition_of
+from linkstream.state.spans import Spans
 from linkstream.streams.clients import connection
 from linkstream.streams.producer_driver import BatchProducer, ReadyBatch
 from linkstream.streams.wire import record_runs
@@ -23,18 +25,17 @@ class Parcel(NamedTuple):
     """Records for one partition, in order."""
 
     partition: TopicPartition
-    keys: Bytes
-    values: Bytes
+    keys: Bytes | Spans
+    values: Bytes | Spans
 
 
 def by_key(topic: str, partitions: int, keys: Bytes, values: Bytes) -> Iterator[Parcel]:
     """Parcels that put each record where Kafka's Java client would."""
-    targets = partition_of(keys := column(keys), partitions)
-    order, bounds = places(np.argsort(targets, kind="stable")), np.cumsum([0, *np.bincount(targets)]).tolist()
-    keys, values = keys.rechunk()[order], column(values).rechunk()[order]
-    for partition, (start, end) in enumerate(pairwise(bounds)):
+    targets, columns = partition_of(keys, partitions), (Spans.of(keys), Spans.of(values))
+    order = np.argsort(targets.astype(np.min_scalar_type(partitions)), kind="stable")  # small types sort by radix
+    for partition, (start, end) in enumerate(pairwise([0, *np.bincount(targets).cumsum()])):
         if start < end:
-            yield Parcel(TopicPartition(topic, partition), keys[start:end], values[start:end])
+            yield Parcel(TopicPartition(topic, partition), *(each.take(order[start:end]) for each in columns))
 
 
 class Writer:
@@ -51,16 +52,19 @@ class Writer:
         return self
 
     async def commit(self, parcels: Iterable[Parcel]) -> dict[TopicPartition, int]:
-        """Send parcels, one per partition, in one transaction. Returns the offset after each."""
-        filled = [parcel for parcel in parcels if len(parcel.values)]
+        """Send parcels in one transaction. Returns the offset after them in each partition."""
+        filled = defaultdict[TopicPartition, list[tuple[Spans, Spans]]](list)
+        for partition, keys, values in parcels:
+            if spans := Spans.of(values):
+                filled[partition].append((Spans.of(keys), spans))
         async with asyncio.timeout(DEADLINE_SECONDS):
             if self._is_transactional:
                 await self._producer.begin_transaction()
             # aiokafka would commit even after a refused batch, so each one's answer is awaited first.
-            ends = await asyncio.gather(*map(self._send, filled))
+            ends = await asyncio.gather(*map(self._send, filled, filled.values()))
             if self._is_transactional:
                 await self._producer.commit_transaction()
-        return {parcel.partition: end for parcel, end in zip(filled, ends, strict=True)}
+        return dict(zip(filled, ends, strict=True))
 
     async def close(self) -> None:
         await self._producer.abandon()
@@ -75,9 +79,9 @@ class Writer:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _send(self, parcel: Parcel) -> int:
-        topic, partition = parcel.partition
-        for count, records in record_runs(parcel.keys, parcel.values):
+    async def _send(self, target: TopicPartition, parts: list[tuple[Spans, Spans]]) -> int:
+        topic, partition = target
+        for count, records in record_runs(*map(Spans.joined, zip(*parts, strict=True))):
             batch = ReadyBatch(count, records, clock(), self._is_transactional)
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
         return answer.offset + count

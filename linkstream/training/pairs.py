@@ -12,6 +12,7 @@ from torch.nn.functional import logsigmoid
 from linkstream.encoders.bins import COUNT
 from linkstream.encoders.model import Model
 from linkstream.engine.attributes import set_attributes
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.snapshot import Snapshot
 from linkstream.engine.update import Updater
 from linkstream.engine.walks import nearby
@@ -70,12 +71,12 @@ def snapshots(history: History, model: Model, cutoffs: list[int]) -> Iterator[Sn
     tracks, local, done = Tracks(history.spec), model.local(), 0
     tracks.nodes.locate(history.keys)
     tracks.edges.rows = grown(tracks.edges.rows, 2 * (history.pair.max() + 1))  # growing later would copy them all
-    updater, adjacency = Updater(model, tracks), Adjacency(tracks)
+    updater, adjacency = Updater(Predictor(model), tracks), Adjacency(tracks)
     for since, cutoff in pairwise([0, *cutoffs]):
         set_attributes(tracks, history.attributes.filter(history.attributes["ts"].is_between(since, cutoff, "left")))
         stop = int(np.searchsorted(history.at, cutoff))
         for chunk in history.events[done:stop].iter_slices(EVENTS_PER_CHUNK):
-            updater.apply(chunk, predict=False)
+            updater.records(chunk, predict=False)
             adjacency.sync()
         done = stop
         yield Snapshot(adjacency, local, cutoff)

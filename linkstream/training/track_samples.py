@@ -10,6 +10,7 @@ from torch import Tensor
 from linkstream.encoders.bins import STEP, Layout, Sides
 from linkstream.encoders.figures import event_context, step_inputs
 from linkstream.encoders.tracks import Reading, TrackEncoder
+from linkstream.engine.packed_events import PackedEvents
 from linkstream.engine.sides import split_sides
 from linkstream.training.history import History
 from linkstream.training.outcomes import Outcomes, period_ends
@@ -76,7 +77,9 @@ class TrackSamples(NamedTuple):
 def track_samples(history: History, edge: TrackEncoder, node: TrackEncoder, rng: np.random.Generator) -> TrackSamples:
     owned = _some_nodes(history, rng)[np.stack([history.src, history.dst], axis=1)]
     touched = owned.any(axis=1)
-    sides = split_sides(history.spec, history.events.filter(touched), history.at[touched], owned[touched]).sides
+    sides = split_sides(
+        history.spec, PackedEvents.of(history.events.filter(touched)), history.at[touched], owned[touched]
+    ).sides
     event = np.flatnonzero(owned) // 2
     near = np.where(sides.incoming, history.dst[event], history.src[event])
     far = history.src[event] + history.dst[event] - near

@@ -5,14 +5,16 @@ import numpy as np
 import polars as pl
 
 from linkstream.engine.follower import Follower
-from linkstream.engine.held import HELD, as_held
 from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
+from linkstream.engine.packed_events import PackedEvents
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.refresh import Graph
 from linkstream.engine.routing import by_shard
 from linkstream.engine.schedule import Schedule
 from linkstream.engine.shard import Shard, Totals
+from linkstream.engine.update import edge_records
 from linkstream.offline.replay import Replay
-from linkstream.schemas.columns import Entries
+from linkstream.schemas.columns import column
 from linkstream.schemas.events import in_order
 from linkstream.schemas.records import EDGE_RECORD
 from linkstream.schemas.times import DAY, HOUR, SECOND
@@ -32,7 +34,7 @@ def backfilled(events, model=MODEL):
 
 def held(events, read=NOW, position=0):
     """Events as route hands them on."""
-    return as_held(events, read, position).with_columns(receives=True).select(*HELD)
+    return PackedEvents.of(events, read=read, position=position)
 
 
 class Pipeline:
@@ -61,12 +63,13 @@ class Pipeline:
     def restart(self):
         """Lose everything but the stores, the checkpoints, the shuffle and the changelogs, which are replayed."""
         for store, changelog in zip(self.stores, self.changelogs, strict=True):
-            store.write(*Entries.joined(changelog).sorted())
+            store.write(*changelog)
             changelog.clear()
         states = [msgspec.json.decode(saved, type=tuple[Cursor, Totals]) for saved in self.saved]
         self.orderings = [Ordering(cursor, SECOND, SCHEDULE, {"input"}) for cursor, _ in states]
+        self.predictor = Predictor(self.model)
         self.shards = [
-            Shard(self.model, Cache(self.model.spec, store, self.cache_bytes), totals, SCHEDULE, 7 * DAY)
+            Shard(self.predictor, Cache(self.model.spec, store, self.cache_bytes), totals, SCHEDULE, 7 * DAY)
             for store, (_, totals) in zip(self.stores, states, strict=True)
         ]
         for ordering, shuffle in zip(self.orderings, self.shuffles, strict=True):
@@ -75,25 +78,28 @@ class Pipeline:
 
     def send(self, events, then_silence=False):
         self.clock += 1
-        for shard, share in by_shard(as_held(events, self.clock, self.clock), len(self.shards)):
+        for shard, share in by_shard(held(events, self.clock, self.clock), len(self.shards)):
             self.shuffles[shard].append(share)
             self.orderings[shard].held.add(share)
         self.newest = self.newest.merged(Progress(events["ts"].max(), self.clock, self.clock))
         if then_silence:
             self.clock += SECOND
             self.newest = self.newest.merged(Progress(drained=self.clock))
+        applied = []
         for index, (ordering, shard) in enumerate(zip(self.orderings, self.shards, strict=True)):
             ordering.hear(Report({"input": 1}, {"input/0": self.newest}))
             if release := ordering.release():
                 step = shard.step(release)
-                self.stores[index].write(*Entries.joined(step.uncached))
+                self.stores[index].write(*step.uncached)
                 shard.cache.evict()
                 self.changelogs[index] += step.changes
-                keys, values = Entries.joined(step.changes)
-                self.follower.add(index, keys, values, np.full(len(keys), NOW))
-                self.records = pl.concat([self.records, step.records])
-                self.too_late += step.too_late.drop_nulls("raw").to_dicts()
+                for keys, values in (map(column, entries) for entries in step.changes):
+                    self.follower.add(index, keys, values, np.full(len(keys), NOW))
+                applied += step.applied
+                self.too_late += step.too_late.filter(step.too_late["sends"]).frame("id").to_dicts()
             self.saved[index] = msgspec.json.encode((ordering.cursor, shard.totals))
+        self.predictor.answer()
+        self.records = pl.concat([self.records, edge_records(self.model, applied)])
 
     def last_refresh(self):
         self.follower.target = SCHEDULE.boundary(self.newest.newest)

@@ -5,7 +5,9 @@ import pytest
 from linkstream.encoders.model import Model
 from linkstream.encoders.spec import Spec
 from linkstream.engine.drift import Bands
-from linkstream.engine.repeats import EVENTS, PREDICTED, REALISED, SAMPLES, SLOTS, Applied, Repeats
+from linkstream.engine.packed_events import PackedEvents
+from linkstream.engine.repeats import EVENTS, PREDICTED, REALISED, SAMPLES, SLOTS, Observed, Repeats
+from linkstream.engine.update import Applied
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.times import DAY, HOUR
@@ -24,8 +26,8 @@ class Memory(dict):
 
 def applied(events, probability=0.25, late=False):
     """As one shard that owns every node sees them."""
-    records = events.select(ts="ts", probability=pl.lit(probability, pl.Float32), late=late)
-    return Applied.of(SPEC, events.with_columns(raw=pl.lit(b"")), records)
+    packed = PackedEvents.of(events.with_columns(id=None, category=None))
+    return Observed.of(SPEC, [Applied(packed, np.full((1, len(events)), probability), late)])
 
 
 def watch(parts, store=None, until=START + 1000 * DAY):

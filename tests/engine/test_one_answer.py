@@ -9,11 +9,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkstream.engine.update import Updater
 from linkstream.offline.replay import Replay
 from linkstream.schemas.events import in_order
 from linkstream.schemas.times import DAY, HOUR
-from linkstream.state.tracks import Tracks
 from tests import oracle
 from tests.compare import assert_same_edges, assert_same_nodes, node_records
 from tests.engine.harness import MODEL, SCHEDULE, Pipeline, backfilled
@@ -48,7 +46,7 @@ def test_a_category_that_was_blanked_in_a_frame_counts_as_none():
     events = frame(*(event(hour * HOUR) for hour in range(4))).with_columns(category=pl.Series(["rent", "food"] * 2))
     blanked = events.with_columns(category=pl.when(pl.col("category") == "food").then("category"))
     plain = events.with_columns(category=pl.Series([None, "food"] * 2))
-    assert_same_edges(*(Updater(MODEL, Tracks(MODEL.spec)).apply(each) for each in (blanked, plain)))
+    assert_same_edges(*(pl.concat(Replay(MODEL, each).records()) for each in (blanked, plain)))
 
 
 @given(histories, histories)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkstream.engine.ordering import Cursor, Ordering, Progress, Report
+from linkstream.schemas.columns import column
 from linkstream.schemas.forgets import Forget, as_events
 from linkstream.schemas.times import HOUR, MINUTE, SECOND
 from tests.engine.harness import NOW, SCHEDULE, held
@@ -20,7 +21,7 @@ def released(ordering, *progress):
     """The ids of the late and of the due events, after one report per input."""
     ordering.hear(Report({"in": len(progress)}, {f"in/{i}": each for i, each in enumerate(progress) if each}))
     release = ordering.release()
-    return (release.late["id"].to_list(), release.due["id"].to_list()) if release else ([], [])
+    return tuple(column(each["id"]).cast(str).to_list() for each in release[:2]) if release else ([], [])
 
 
 def test_events_wait_until_every_input_has_passed_them(ordering):
@@ -106,7 +107,7 @@ def test_releases_in_parts_give_each_event_once_and_in_order(times, largest):
     ordering.held.add(held(frame(*map(event, times))))
     with patch("linkstream.engine.ordering.LARGEST_RELEASE", largest):
         while release := ordering.release(complete_until=START + 5):
-            assert release.late.is_empty()
+            assert not release.late
             parts.extend(release.due["ts"])
 
     assert parts == sorted(START + ts for ts in times)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linkstream.schemas.columns import Entries
 from linkstream.state.seen import Seen
 from linkstream.state.store import DamagedStoreError, Store
 
@@ -17,7 +18,7 @@ def test_every_applied_identity_is_found_and_no_other(tmp_path_factory, times, d
     cuts = sorted(data.draw(st.sets(st.integers(0, len(times)))) | {0, len(times)})
     for start, end in pairwise(cuts):
         for key, value in Seen.on_time(everything[start:end][is_applied[start:end]]):
-            store.write([key], [value])
+            store.write(Entries([key], [value]))
 
     assert Seen(store).contains(everything[is_asked]).tolist() == is_applied[is_asked].tolist()
     store.close()
@@ -25,7 +26,7 @@ def test_every_applied_identity_is_found_and_no_other(tmp_path_factory, times, d
 
 def test_reading_through_a_damaged_file_raises_instead_of_stopping_short(tmp_path):
     store = Store(tmp_path)
-    store.write([b"key %05d" % number for number in range(5000)], [bytes(200)] * 5000)
+    store.write(Entries([b"key %05d" % number for number in range(5000)], [bytes(200)] * 5000))
     store.close()
     (path,) = tmp_path.glob("*.sst")
     with path.open("r+b") as file:

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linkstream.schemas.columns import column
 from linkstream.state import index
 from linkstream.state.index import Index
 from linkstream.state.table import Table
@@ -23,7 +24,7 @@ def test_an_index_numbers_keys_as_a_dictionary_does_even_when_hashes_collide(rou
             assert found.slots(some, add=True).tolist() == [expected.setdefault(key, len(expected)) for key in some]
             found.keep(np.arange(len(found))[::-every])
             expected = {key: slot for slot, key in enumerate(list(expected)[::-every])}
-            assert found.keys(np.arange(len(found))).to_list() == list(expected)
+            assert column(found.keys(np.arange(len(found)))).fill_null(b"").to_list() == list(expected)
 
 
 def test_rows_are_stored_without_closing_zeros_and_read_back_whole():
@@ -34,5 +35,5 @@ def test_rows_are_stored_without_closing_zeros_and_read_back_whole():
 
     copy.assign(*(entries := table.entries(slots)))
 
-    assert [value and len(value) for value in entries.values] == [32, 16, 24, None]
+    assert [value and len(value) for value in column(entries.values)] == [32, 16, 24, None]
     assert copy.rows[:4].tobytes() == table.rows[:3].tobytes() + bytes(32)

@@ -11,8 +11,13 @@ import pytest
 from linkstream.encoders.model import Model
 from linkstream.engine.follower import Follower
 from linkstream.engine.ordering import Ordering
+from linkstream.engine.packed_events import PackedEvents
+from linkstream.engine.predictor import Predictor
 from linkstream.engine.refresh import Graph
 from linkstream.engine.shard import Shard
+from linkstream.engine.update import edge_records
+from linkstream.schemas.columns import Entries
+from linkstream.schemas.events import ORDER, in_order
 from linkstream.schemas.times import DAY, HOUR, SECOND
 from linkstream.state.cache import Cache
 from linkstream.state.store import Store
@@ -39,16 +44,17 @@ def test_a_shard_goes_on_from_its_stored_state(stored, source, tmp_path):
         shutil.copytree(stored / "rocksdb", tmp_path / "shard")
     store = Store(tmp_path / "shard")
     if source == "changelog":
-        store.write(*(topic(stored, "changelog")[name].to_list() for name in ("key", "value")))
+        store.write(Entries(*topic(stored, "changelog")["key", "value"]))
     saved = msgspec.json.decode(store.get([CHECKPOINT])[0], type=Checkpoint)
     ordering, events = Ordering(saved.cursor, SECOND, SCHEDULE, set()), pl.read_parquet(stored / "later-events.parquet")
     ordering.held.add(held(events, position=saved.read_to))
     model = Model.load(stored / "model")
-    shard = Shard(model, Cache(model.spec, store, 1 << 20), saved.totals, SCHEDULE, 7 * DAY)
+    shard = Shard(predictor := Predictor(model), Cache(model.spec, store, 1 << 20), saved.totals, SCHEDULE, 7 * DAY)
 
     step = shard.step(ordering.release(events["ts"][-1]))
+    predictor.answer()
 
-    assert_same_edges(step.records, pl.read_parquet(stored / "later-records.parquet"))
+    assert_same_edges(edge_records(model, step.applied), pl.read_parquet(stored / "later-records.parquet"))
     assert (shard.totals.events, shard.totals.duplicates) == (300, 3)
 
 
@@ -71,6 +77,9 @@ def test_refresh_goes_on_from_a_stored_changelog_and_checkpoint(stored):
 
 
 def test_a_stored_shuffle_still_decodes(stored):
-    frames, reports = shuffle.decode(topic(stored, "shuffle").select("offset", "topic", "key", "value"))
+    decoded = [shuffle.decode(*record) for record in topic(stored, "shuffle")["offset", "key", "value"].rows()]
+    events = PackedEvents.joined([each for each in decoded if isinstance(each, PackedEvents)]).frame(*ORDER, "raw")
 
-    assert (sum(map(len, frames)), len(reports[-1].inputs)) == (250, 3)
+    assert (len(events), len(decoded[-1].inputs)) == (250, 3)
+    assert all(msgspec.json.decode(event["raw"])["dst"] == event["dst"] for event in events.to_dicts())
+    assert in_order(events.drop("raw")).tail(3).equals(pl.read_parquet(stored / "later-events.parquet").head(3))

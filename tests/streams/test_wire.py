@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkstream.schemas.columns import column
+from linkstream.state.spans import Spans
 from linkstream.streams import wire
 
 # Lengths on both sides of where a varint grows.
@@ -15,12 +16,13 @@ def in_pieces(items):
     return column([b"before", None, *items[:3]]).append(column([*items[3:], b"after"])).slice(2, len(items))
 
 
+@pytest.mark.parametrize("shaped", [in_pieces, list])
 @given(st.lists(st.tuples(fields, fields), min_size=1, max_size=20), st.integers(1, 9), st.booleans())
-def test_batches_are_byte_for_byte_those_of_aiokafka(records, times, is_transactional):
+def test_batches_are_byte_for_byte_those_of_aiokafka(shaped, records, times, is_transactional):
     records, done = records * times, 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wire, "BATCH_BYTES", 12_000)
-        runs = list(wire.record_runs(*(in_pieces(each) for each in zip(*records, strict=True))))
+        runs = list(wire.record_runs(*(Spans.of(shaped(each)) for each in zip(*records, strict=True))))
 
     for count, encoded in runs:
         expected = DefaultRecordBatchBuilder(2, 0, is_transactional, 7, 3, 11, 1 << 30)
