@@ -46,11 +46,10 @@ class Observed(NamedTuple):
 
     @classmethod
     def _of_part(cls, spec: Spec, events: PackedEvents, figures: np.ndarray, is_late: bool) -> "Observed":
-        ends = (fingerprints(events[end]).view(np.uint64) for end in ("src", "dst"))
-        ts, amount, sends, probability = events["ts"], events["amount"], events["sends"], figures[0].astype(np.float32)
-        return cls(
-            ts, relation_codes(spec, events), *ends, amount, sends, probability, np.full(len(probability), is_late)
-        )
+        src, dst = (fingerprints(events[end]).view(np.uint64) for end in ("src", "dst"))
+        relation, probability = relation_codes(spec, events), figures[0].astype(np.float32)
+        late = np.full(len(probability), is_late)
+        return cls(events["ts"], relation, src, dst, events["amount"], events["sends"], probability, late)
 
 
 class Repeats:

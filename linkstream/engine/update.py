@@ -66,7 +66,7 @@ class Updater:
     def apply(self, events: PackedEvents, late_at: int | None = None, predict: bool = True) -> list[Applied]:
         """Apply events that are in order, at their owned ends. Late ones are applied at the time `late_at`."""
         at, forgets = events["ts"] if late_at is None else np.full(len(events), late_at), events.is_forget
-        cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1 if forgets.any() else []
+        cuts = np.flatnonzero(np.diff(forgets) | (forgets[1:] & (np.diff(at) > 0))) + 1
         parts = []
         for start, end in pairwise([0, *cuts, len(events)] if len(events) else []):
             if forgets[start]:

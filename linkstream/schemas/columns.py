@@ -84,7 +84,7 @@ def in_lists(items: Bytes) -> Iterable[list]:
         array = as_arrow(items)
         return (array[at : at + AT_ONCE].to_numpy(False).tolist() for at in range(0, len(array), AT_ONCE))
     parts = (items[at : at + AT_ONCE] for at in range(0, len(items), AT_ONCE))
-    return map(pl.Series.to_list if isinstance(items, pl.Series) else list, parts)
+    return (part.to_list() if isinstance(part, pl.Series) else list(part) for part in parts)
 
 
 def places(rows: np.ndarray) -> pl.Series:
