@@ -39,6 +39,20 @@ def _copy_memory(_: Any, source: Any, target: Any, length: Any) -> Any:
     return types.void(types.intp, types.intp, types.intp), emit
 
 
+def _copy(_: Any, source: Any, target: Any) -> Any:
+    """`copy(source, target)` fills the start of `target`. They must not overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, target = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args, arguments, strict=True)
+        )
+        cgutils.raw_memcpy(builder, target.data, source.data, source.nitems, source.itemsize)
+
+    is_plain = source.dtype == target.dtype and source.layout == target.layout == "C"
+    return (types.void(source, target), emit) if is_plain else None  # Numba refuses to compile any other
+
+
 def _word(_: Any, octets: Any, place: Any) -> Any:
     """`word(octets, place)` is the eight bytes from `place` on, as a uint64."""
 
@@ -51,6 +65,7 @@ def _word(_: Any, octets: Any, place: Any) -> Any:
 
 word: Any = intrinsic(_word)
 prefetch: Any = intrinsic(_prefetch)
+copy: Any = intrinsic(_copy)
 copy_memory: Any = intrinsic(_copy_memory)
 
 
@@ -60,12 +75,6 @@ def prefetch_row(rows: np.ndarray, slots: np.ndarray, turn: int) -> None:
     start = slots[min(turn + AHEAD, len(slots) - 1)] * rows.strides[0]
     for offset in range(start, start + rows.strides[0] + LINE, LINE):
         prefetch(rows, offset)
-
-
-@njit(inline="always")
-def copy(source: np.ndarray, target: np.ndarray) -> None:
-    for place in range(len(source)):  # several times as fast as a slice assignment
-        target[place] = source[place]
 
 
 def take(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:

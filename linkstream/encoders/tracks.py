@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from linkstream.encoders.bins import CATEGORY, STEP, Layout
 from linkstream.encoders.figures import figure_width, figures, step_inputs, step_width
 from linkstream.encoders.gru import Cell
-from linkstream.encoders.kernels import copy, kernel
+from linkstream.encoders.kernels import AHEAD, copy, kernel, prefetch
 from linkstream.encoders.layers import Standardise
 
 CATEGORY_WIDTH = 4
@@ -65,7 +65,9 @@ class TrackEncoder(nn.Module):
 
 @kernel
 def _settle(soft: np.ndarray, slots: np.ndarray, states: np.ndarray, start: int) -> None:
-    for slot in slots:
+    for i, slot in enumerate(slots):
+        for column in (STEP, start):
+            prefetch(soft, slots[min(i + AHEAD, len(slots) - 1)] * soft.strides[0] + column * soft.itemsize)
         step = np.int64(soft[slot, STEP]) - 1
         if step >= 0:
             copy(states[step], soft[slot, start:])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import partial
-from operator import attrgetter, is_not
+from operator import is_not
 from typing import Annotated, Any
 
 import msgspec
@@ -41,7 +41,7 @@ class JsonRecords:
         self._names = names
         tree = nest({name: _leaf_type(field) for field, name in names.items()})
         self._decode = msgspec.json.Decoder(_struct(tree)).decode
-        self._paths = {field: _attributes(tree, name) for field, name in names.items()}
+        self._paths = {field: _places(tree, name) for field, name in names.items()}
 
     def read(self, chunks: Iterable[Sequence[bytes | Rejected | None]]) -> tuple[pl.DataFrame, list[Rejected]]:
         """One column per field, with a row for each value that is not rejected. Rows count on through the chunks."""
@@ -62,7 +62,8 @@ class JsonRecords:
             results = [self._one(row, value) for row, value in enumerate(values)]
             records = [result for result in results if not isinstance(result, Rejected)]
             rejected = [result for result in results if isinstance(result, Rejected)]
-        return pl.DataFrame([self._column(field, records) for field in self._names]), rejected
+        tops = list(zip(*map(msgspec.structs.astuple, records), strict=True)) or [()] * len(self._names)
+        return pl.DataFrame([self._column(field, tops) for field in self._names]), rejected
 
     def _all_at_once(self, values: Sequence[Any]) -> list[Any] | None:
         try:
@@ -96,11 +97,12 @@ class JsonRecords:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         return "malformed", f"expected one JSON object in UTF-8, got {value[:40]!r} ({cause}): fix what wrote it"
 
-    def _column(self, field: str, records: list[Any]) -> pl.Series:
+    def _column(self, field: str, tops: list[tuple]) -> pl.Series:
+        """`tops` has a column for each top-level key."""
         first, *deeper = self._paths[field]
-        values = list(map(first, records))
-        for attribute in deeper:
-            values = [None if parent is None else attribute(parent) for parent in values]
+        values: Sequence[Any] = tops[first]
+        for place in deeper:
+            values = [None if parent is None else msgspec.structs.astuple(parent)[place] for parent in values]
         kind = type(next(filter(partial(is_not, None), values), ""))
         try:
             return pl.Series(field, values, NATIVE.get((field, kind), pl.String))
@@ -133,9 +135,9 @@ def _struct(tree: dict[str, Any]) -> Any:
     return msgspec.defstruct("Record", fields, rename={f"f{place}": key for place, key in enumerate(tree)}, gc=False)
 
 
-def _attributes(tree: dict[str, Any], name: str) -> list[Any]:
-    getters = []
+def _places(tree: dict[str, Any], name: str) -> list[int]:
+    places = []
     for key in name.split("."):
-        getters.append(attrgetter(f"f{list(tree).index(key)}"))
+        places.append(list(tree).index(key))
         tree = tree[key]
-    return getters
+    return places

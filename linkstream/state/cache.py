@@ -12,7 +12,7 @@ from linkstream.state.table import KEY_OVERHEAD, Table
 from linkstream.state.tracks import Tracks
 
 KEPT = 31 / 32  # of the limit, after an eviction
-ROWS_PER_WRITE = 100_000
+ROWS_AT_ONCE = 50_000  # a larger buffer would come fresh from the kernel each time
 
 
 class Cache:
@@ -28,7 +28,7 @@ class Cache:
         self.stamp += 1
         changes = []
         for table in self.tracks.tables:
-            if len(slots := table.take_changed()):
+            for slots in _in_parts(table.take_changed()):
                 table.used_in[slots] = self.stamp
                 table.unsaved_since[slots[table.unsaved_since[slots] == 0]] = self.stamp
                 changes.append(table.entries(slots))
@@ -56,7 +56,10 @@ class Cache:
 
     def _write(self, table: Table, wanted: np.ndarray) -> None:
         slots = np.flatnonzero(wanted & (table.unsaved_since[: len(table)] > 0))
-        for start in range(0, len(slots), ROWS_PER_WRITE):
-            some = slots[start : start + ROWS_PER_WRITE]
+        for some in _in_parts(slots):
             self.store.write(table.entries(some[table.keys(some).arg_sort().to_numpy()]))  # twice as fast in order
         table.unsaved_since[slots] = 0
+
+
+def _in_parts(slots: np.ndarray) -> list[np.ndarray]:
+    return [slots[start : start + ROWS_AT_ONCE] for start in range(0, len(slots), ROWS_AT_ONCE)]
