@@ -11,5 +11,5 @@ def keep_freed_memory() -> None:
     """Call before Polars is imported."""
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000,muzzy_decay_ms:0")
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((M_TRIM_THRESHOLD, 256 << 20), (M_MMAP_THRESHOLD, 32 << 20), (M_ARENA_MAX, 1)):
+        for option, value in ((M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_THRESHOLD, 32 << 20), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

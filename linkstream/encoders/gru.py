@@ -22,7 +22,7 @@ class Cell(nn.GRUCell):
         weights[..., :size] = np.vstack([part.numpy(force=True).T for part in parts]).reshape(-1, 3, size)
         starts = np.pad(hidden, ((0, 0), (0, padded - size))) if padded > size else np.ascontiguousarray(hidden)
         _follow(weights, np.ascontiguousarray(steps), starts, previous, size, states := np.empty_like(starts))
-        return states[:, :size]
+        return np.ascontiguousarray(states[:, :size])
 
 
 @kernel

@@ -34,11 +34,12 @@ class HeldEvents:
         """int64 `[3, events]`: `ts`, `read`, and 1 for a forget."""
         return self._joined()[:3]
 
-    def take(self, places: np.ndarray) -> PackedEvents:
+    def take(self, places: np.ndarray, with_raw: bool) -> PackedEvents:
         """The events at these rising places."""
         numbers, rows = self._joined()[3:].take(places, axis=1)
         ranges = zip(self._parts.values(), self._bounds(numbers), strict=True)
-        return PackedEvents.joined([part.take(rows[start:end]) for part, (start, end) in ranges if start < end])
+        parts = [part.take(rows[start:end]) for part, (start, end) in ranges if start < end]
+        return PackedEvents.joined(parts, with_raw)
 
     def drop(self, places: np.ndarray) -> None:
         (stays := np.ones(len(self), bool))[places] = False

@@ -102,7 +102,7 @@ class Ordering:
         both = self._is_ripe(np.concatenate([ts, boundaries]), np.concatenate([held_read, read]))
         ripe = both[: len(ts)] & ~waits | (ts <= complete_until)
         until = int(max(boundaries[both[len(ts) :]].max(initial=since), ts[ripe].max(initial=complete_until)))
-        events = self.held.take(reached := np.flatnonzero(ts <= until))
+        events = self.held.take(reached := np.flatnonzero(ts <= until), with_raw=bool((ts < since).any()))
         events, reached = events.take(order := place_order(events)), reached.take(order)
         if not (passed := self._passed(events)) and until == since and not ripe.any():
             return None

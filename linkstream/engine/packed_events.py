@@ -68,8 +68,9 @@ class PackedEvents:
         if name not in TEXTS:
             return self.heads[name]
         if name not in self._columns:
-            data, bounds = np.empty(len(self.text), np.uint8), np.zeros(len(self) + 1, np.int64)
-            _gather(self.heads, self.text, TEXTS.index(name), data, bounds)
+            which, bounds = TEXTS.index(name), np.zeros(len(self) + 1, np.int64)
+            _measure(self.heads, which, bounds)
+            _gather(self.heads, self.text, which, data := np.empty(bounds[-1], np.uint8), bounds)
             self._columns[name] = Packed(data, bounds).frozen()
         return self._columns[name]
 
@@ -137,8 +138,14 @@ def _append(heads, text, with_raw, new_heads, new_text, end):  # type: ignore[no
 
 
 @kernel
+def _measure(heads: np.ndarray, which: int, bounds: np.ndarray) -> None:
+    for i, head in enumerate(heads):
+        start, end = text_bounds(head, which)
+        bounds[i + 1] = bounds[i] + end - start
+
+
+@kernel
 def _gather(heads: np.ndarray, text: np.ndarray, which: int, data: np.ndarray, bounds: np.ndarray) -> None:
     for i, head in enumerate(heads):
         start, end = text_bounds(head, which)
         copy(text[start:end], data[bounds[i] :])
-        bounds[i + 1] = bounds[i] + end - start

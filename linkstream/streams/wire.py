@@ -9,18 +9,17 @@ import numpy as np
 from linkstream.encoders.kernels import brief_kernel, copy_memory, kernel
 from linkstream.state.spans import Spans
 
-BATCH_BYTES = 800_000  # under Kafka's default limit
 FRAMING = 21  # the most bytes that a record adds to its key and value
 LEADING = struct.Struct(">qiibI")  # base offset, the length from here on, leader epoch, format, CRC of what follows
 CHECKED = struct.Struct(">hiqqqhii")  # flags, last offset, first and last time, producer, epoch, sequence, count
 TRANSACTIONAL = 0x10
 
 
-def record_runs(keys: Spans, values: Spans) -> Iterator[tuple[int, np.ndarray]]:
-    """The number and the bytes of each batch's records. A batch holds at most BATCH_BYTES, or one record."""
+def record_runs(keys: Spans, values: Spans, limit: int) -> Iterator[tuple[int, np.ndarray]]:
+    """The number and the bytes of each batch's records. A batch holds at most `limit` bytes, or one record."""
     key_spans, spans, start = keys.places, values.places, 0
     while start < len(spans):
-        count, size = _fit(key_spans[start:], spans[start:], BATCH_BYTES)
+        count, size = _fit(key_spans[start:], spans[start:], limit)
         out, stop = np.empty(size, np.uint8), start + count
         yield count, out[: _write(key_spans[start:stop], spans[start:stop], out)]
         start = stop

@@ -16,9 +16,12 @@ from linkstream.state.keys import partition_of
 from linkstream.state.spans import Spans
 from linkstream.streams.clients import connection
 from linkstream.streams.producer_driver import BatchProducer, ReadyBatch
+from linkstream.streams.topics import CHANGELOG
 from linkstream.streams.wire import record_runs
 
 DEADLINE_SECONDS = 60  # aiokafka would retry for ever
+BATCH_BYTES = 800_000  # under Kafka's default limit
+CHANGELOG_BATCH_BYTES = 3_000_000  # that topic takes larger ones, and each costs a round trip
 
 
 class Parcel(NamedTuple):
@@ -42,7 +45,7 @@ class Writer:
     """After any error the outcome of the last commit is unknown: close the writer, and start a new one."""
 
     def __init__(self, settings: Settings, transactional_id: str | None) -> None:
-        self._is_transactional = transactional_id is not None
+        self._is_transactional, self._changelog = transactional_id is not None, f"{settings.name}.{CHANGELOG}"
         self._producer = BatchProducer(**connection(settings), transactional_id=transactional_id, acks="all")
 
     async def start(self) -> "Writer":
@@ -81,7 +84,9 @@ class Writer:
 
     async def _send(self, target: TopicPartition, parts: list[tuple[Spans, Spans]]) -> int:
         topic, partition = target
-        for count, records in record_runs(*map(Spans.joined, zip(*parts, strict=True))):
+        keys, values = map(Spans.joined, zip(*parts, strict=True))
+        limit = CHANGELOG_BATCH_BYTES if topic == self._changelog else BATCH_BYTES
+        for count, records in record_runs(keys, values, limit):
             batch = ReadyBatch(count, records, clock(), self._is_transactional)
             answer = await (await self._producer.send_batch(batch, topic, partition=partition))
         return answer.offset + count

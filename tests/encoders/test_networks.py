@@ -26,13 +26,15 @@ def test_the_served_cell_equals_torchs_gru(size):
         torch.testing.assert_close(cell(step, hidden), torch.nn.GRUCell.forward(cell, step, hidden), atol=3e-6, rtol=0)
 
 
-def test_long_interleaved_chains_of_steps_end_where_torchs_do():
+@pytest.mark.parametrize("size", [7, 16])
+def test_long_interleaved_chains_of_steps_end_where_torchs_do(size):
     torch.manual_seed(0)
-    cell, steps, hidden = Cell(6, 16), torch.randn(400, 3, 6), torch.randn(3, 16)
+    cell, steps, hidden = Cell(6, size), torch.randn(400, 3, 6), torch.randn(3, size)
     found = cell.follow(steps.flatten(0, 1).numpy(), hidden.repeat(400, 1).numpy(), (np.arange(1200) - 3).clip(-1))
     for step in steps:
         hidden = torch.nn.GRUCell.forward(cell, step, hidden)
     np.testing.assert_allclose(found[-3:], hidden.detach(), atol=3e-6)
+    assert found.flags.c_contiguous  # as `kernels.copy` needs
 
 
 @pytest.mark.parametrize("hazard", [0.5, 1e-11])

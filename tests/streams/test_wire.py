@@ -20,9 +20,7 @@ def in_pieces(items):
 @given(st.lists(st.tuples(fields, fields), min_size=1, max_size=20), st.integers(1, 9), st.booleans())
 def test_batches_are_byte_for_byte_those_of_aiokafka(shaped, records, times, is_transactional):
     records, done = records * times, 0
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wire, "BATCH_BYTES", 12_000)
-        runs = list(wire.record_runs(*(Spans.of(shaped(each)) for each in zip(*records, strict=True))))
+    runs = list(wire.record_runs(*(Spans.of(shaped(each)) for each in zip(*records, strict=True)), 12_000))
 
     for count, encoded in runs:
         expected = DefaultRecordBatchBuilder(2, 0, is_transactional, 7, 3, 11, 1 << 30)
