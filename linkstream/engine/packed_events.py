@@ -14,7 +14,7 @@ from linkstream.encoders.kernels import AHEAD, LINE, copy, copy_memory, kernel, 
 from linkstream.schemas.columns import BINARY, Packed, as_arrow
 from linkstream.state.spans import Spans
 
-TEXTS = ("relation", "id", "src", "dst", "category", "raw")  # `raw` is the input record
+TEXTS = ("relation", "id", "src", "dst", "category", "raw")  # `raw` is the input record, if it may be needed
 RELATION, ID, SRC, DST, CATEGORY, RAW = range(len(TEXTS))
 HEAD = np.dtype(
     [

@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 
 from linkstream.engine.ordering import Report
 from linkstream.engine.packed_events import PackedEvents
-from linkstream.schemas.times import clock
+from linkstream.schemas.times import HOUR, clock
 from linkstream.state.spans import Spans
 from linkstream.streams import dead_letters, metrics, shuffle
 from linkstream.streams.batches import Batch, Positions, records_of
@@ -28,6 +28,7 @@ from linkstream.streams.task import Task
 from linkstream.streams.topics import CHECKPOINTS, SHUFFLE, Topic
 from linkstream.streams.writer import Parcel
 
+CLOCK_SLACK = HOUR  # for workers whose clocks differ, and for a history that ends minutes ahead
 Checkpoints = dict[Source, RouteCheckpoint]
 
 
@@ -125,6 +126,8 @@ class RouteTask(Task):
             offset, _, _, value = records.row(at)
             letters.append(DeadLetter(name, int(partitions[at]), offset, reason, text, value))
         raw = Spans.of(records["value"]).take(row := events["row"].to_numpy())
+        recent = events["ts"].to_numpy() > clock() - self._deployment.settings.dedupe_window + CLOCK_SLACK
+        raw.places[recent, 1] = 0  # only a `too_late` dead letter needs it, and no shard's time is ahead of the clock
         packed = PackedEvents.of(events, raw, partition=partitions[row], offset=offsets[row], read=read[row])
         return [packed.between(*row.searchsorted([span.start, span.stop])) for span in spans]
 

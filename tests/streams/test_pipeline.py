@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from linkstream.schemas.events import in_order
-from linkstream.schemas.times import DAY
+from linkstream.schemas.times import DAY, clock
 from tests.compare import assert_equals_backfill, assert_same_edges, assert_same_node
 from tests.histories import START, simulated
 from tests.models import random_model
@@ -79,3 +79,17 @@ def test_each_bad_record_becomes_one_dead_letter_and_its_batch_goes_through(clus
     places = [(letter["topic"], letter["partition"], letter["offset"]) for letter in letters]
     assert places == [(f"{cluster.name}.transfer", 0, offset) for offset in offsets[1:-1]]
     assert worker.metric("dead_letters_total", reason="bad_id") == 1
+
+
+def test_a_too_late_event_keeps_its_bytes_and_a_recent_ones_stay_out_of_the_shuffle(cluster):
+    now = clock()
+    recent, old = ({"ts": now - age, "src": "a", "dst": "b", "memo": f"m{age}"} for age in (0, 7 * DAY + 1))
+    cluster.create("transfer", 1)
+    cluster.send("transfer", [recent])
+    cluster.start("stream")
+    cluster.values("edge-probabilities", 1)
+    assert not any(b"memo" in record.value for record in cluster.read("shuffle"))
+
+    cluster.send("transfer", [old])
+    (letter,) = cluster.values("dead-letters", 1)
+    assert (letter["reason"], base64.b64decode(letter["value"])) == ("too_late", json.dumps(old).encode())
