@@ -99,20 +99,18 @@ def throughput(bench: Bench) -> None:
     for name in bench.sets:
         events = bench.workload(name)
         expected = summary(pl.concat(chunk.select(SUMMED) for chunk in Replay(bench.model, events).records()))
-        ours = []
-        for _ in range(bench.repeats):
+        ours, theirs = [], {peer: [] for peer in PEERS}
+        for _ in range(bench.repeats):  # in turns, because a shared machine's speed drifts
             with deployment(bench, events) as cluster:
                 ours.append(drain(cluster, len(events)).per_cpu_second)
                 found = totals(cluster)
             assert found[::2] == expected[::2] and abs(found[1] - expected[1]) < 1e-6 * len(events), (found, expected)
+            for peer, module in PEERS.items():
+                theirs[peer].append(peer_rate(bench, module, events[: int(bench.events * PEER_SHARES[module])]))
         report(f"run, {name}, {len(events):,} events", ours, "per CPU-second")
-        for peer, module in PEERS.items():
-            theirs = [
-                peer_rate(bench, module, events[: int(bench.events * PEER_SHARES[module])])
-                for _ in range(bench.repeats)
-            ]
-            report(f"  {peer}", theirs, "per CPU-second")
-            report_ratio(f"  linkstream / {peer}", ours, theirs)
+        for peer, rates in theirs.items():
+            report(f"  {peer}", rates, "per CPU-second")
+            report_ratio(f"  linkstream / {peer}", ours, rates)
 
 
 def scale_out(bench: Bench) -> None:
