@@ -25,6 +25,7 @@ from tests.histories import write_files
 PEER_EVENTS = 1_000_000  # the start of each set: their graph stays smaller, which is in their favour
 CHECKED = 1000  # one node in this many has its embedding compared
 FULL_REFRESH_SAMPLE = 0.1  # of the nodes, for links and records. The rest would cost the same per node.
+RETURN_SECONDS = 15  # until Polars has given back what the replay freed, which would hide the growth of memory
 
 
 def backfill(bench: Bench) -> None:
@@ -73,6 +74,7 @@ def refresh(bench: Bench) -> None:
         return cpu_seconds(lambda: [len(as_json(current.records(topic, part))) for part in parts for topic in topics])
 
     records(live[:1])  # loads compiled code
+    time.sleep(RETURN_SECONDS)
     ours, theirs = (
         list(zip(*(_measured(work) for _ in range(bench.repeats)), strict=True)) for work in (chunked, plain)
     )

@@ -74,7 +74,7 @@ class Layout:
 
     def is_live(self, last: np.ndarray, now: np.ndarray | int) -> np.ndarray:
         """Whether tracks with these LAST values exist at `now`."""
-        return (last > 0) & (now - last < self.spec.window)
+        return last > np.maximum(now - self.spec.window, 0)
 
     def scan(self, rows: np.ndarray, slots: np.ndarray, sides: Sides, new_edge: np.ndarray, keep: np.ndarray) -> Scan:
         """Add each side to `rows[slot]`, in place. `keep` marks the sides whose rows are copied out."""

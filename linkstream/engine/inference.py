@@ -1,5 +1,8 @@
 """Embeddings and link probabilities from a snapshot, computed in chunks and only as far as they are asked for."""
 
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,8 +21,9 @@ class Inference:
         self.snapshot, self._network = snapshot, network
         shape, device = (LAYERS + 1, len(snapshot.nodes), network.enter.out_features), snapshot.device
         fits = device.type == "cuda" and 4 * np.prod(shape) < DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
-        self._shape, self._home = shape[1:], device if fits else torch.device("cpu")
-        self._vectors = [self._blank() for _ in range(LAYERS + 1)]
+        self._home = device if fits else torch.device("cpu")
+        # By depth, and made at first use, so that a layer can have the memory of one that has served.
+        self._vectors = defaultdict[int, Tensor](partial(_blank, shape[1:], self._home))
         self._done = np.zeros(shape[:2], bool)
 
     def embed(self, nodes: np.ndarray, depth: int = LAYERS) -> np.ndarray:
@@ -38,13 +42,8 @@ class Inference:
             self._vectors[depth].index_copy_(0, place, self._compute(part, depth).to(self._home))
             self._done[depth, part] = True
         if depth and len(missing) and (self._done[depth] | ~self.snapshot.live).all():  # the layer below has served
-            self._vectors[depth - 1], self._done[depth - 1] = self._blank(), False
-
-    def _blank(self) -> Tensor:
-        """On a CPU it takes memory only as it is filled, and NumPy asks for large pages."""
-        if self._home.type == "cpu":
-            return torch.from_numpy(np.empty(self._shape, np.float32))
-        return torch.empty(self._shape, device=self._home)
+            del self._vectors[depth - 1]
+            self._done[depth - 1] = False
 
     def _read(self, nodes: np.ndarray, depth: int = LAYERS) -> Tensor:
         place = torch.tensor(nodes, dtype=torch.int64, device=self._home)
@@ -75,3 +74,10 @@ class Inference:
         self.prepare(np.r_[a, b])
         end = self.snapshot.end
         return end(a, relation, b, self._read, known), end(b, relation, a, self._read, known)
+
+
+def _blank(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """On a CPU it takes memory only as it is filled, and NumPy asks for large pages."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, device=device)

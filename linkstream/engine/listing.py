@@ -55,6 +55,13 @@ def listed_edges(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray) -> tup
 
 
 @kernel
+def count_links(owner: np.ndarray, relation: np.ndarray, other: np.ndarray, degrees: np.ndarray) -> None:
+    """Add to `degrees[node, relation]` the edges whose `other` end is neither -1 nor their owner."""
+    for edge, end in enumerate(other):
+        degrees[owner[edge], relation[edge]] += end >= 0 and end != owner[edge]
+
+
+@kernel
 def freshness(traits: np.ndarray, edge: int) -> float:
     """1, falling to 0 with age."""
     return FRESH_DAYS / (FRESH_DAYS + traits[edge, AGE])

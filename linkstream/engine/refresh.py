@@ -49,7 +49,7 @@ class Graph:
 class Refresh:
     def __init__(self, inference: Inference, model: Model, scorer: ScoreNetwork | None = None) -> None:
         self.inference, self.snapshot, self._model = inference, inference.snapshot, model
-        self._signals, self.scores = Signals(self.snapshot), Scores(self.snapshot, scorer) if scorer else None
+        self.scores = Scores(self.snapshot, scorer) if scorer else None
 
     def due(self, schedule: Schedule, previous: int) -> np.ndarray:
         """The nodes to publish or tombstone, if the last whole refresh was at the boundary `previous`.
@@ -86,6 +86,10 @@ class Refresh:
             self.snapshot.nodes.keys(nodes).cast(pl.String).str.splitn(":", 2).struct.rename_fields(["type", "node"])
         )
         return parts.struct.unnest().select("node", "type")
+
+    @cached_property
+    def _signals(self) -> Signals:
+        return Signals(self.snapshot)
 
     @cached_property
     def _finder(self) -> LinkFinder:

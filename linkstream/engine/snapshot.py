@@ -14,7 +14,7 @@ from linkstream.encoders.kernels import take
 from linkstream.encoders.local import LocalNetwork
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import attribute_inputs
-from linkstream.engine.listing import WEIGHT, Listing, edge_traits, listed_edges
+from linkstream.engine.listing import WEIGHT, Listing, count_links, edge_traits, listed_edges
 from linkstream.engine.paths import path_figures
 from linkstream.state.adjacency import Adjacency
 
@@ -66,17 +66,17 @@ class Snapshot:
 
     def with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
         """Distinct `nodes` and the ends of their listed edges, sorted."""
-        listing = self._listed(nodes)
-        ends = (listing.other[listing.rows(part)[0]] for part in chunks(nodes, DEVICE_CHUNK))
-        return distinct(np.concatenate([nodes, *ends], dtype=np.int32, casting="unsafe"), len(self.nodes))
+        listing, seen = self._listed(nodes), np.zeros(len(self.nodes), bool)
+        for part in chunks(nodes):
+            seen[part] = seen[listing.other[listing.rows(part)[0]]] = True
+        return np.flatnonzero(seen)
 
     @cached_property
     def degrees(self) -> np.ndarray:
         """Each node's live links, listed or not: float32 `[nodes, relations]`."""
-        relations, owner = self.lists.shape[1], self.adjacency.owner[: len(self.other)]
-        linked = (self.other >= 0) & (self.other != owner)
-        cells = owner[linked].astype(np.int64) * relations + self.adjacency.relation[: len(owner)][linked]
-        return np.bincount(cells, minlength=len(self.lists) * relations).reshape(-1, relations).astype(np.float32)
+        degrees = np.zeros(self.lists.shape[:2], np.int32)
+        count_links(self.adjacency.owner, self.adjacency.relation, self.other, degrees)
+        return degrees.astype(np.float32)
 
     @cached_property
     def _degree(self) -> np.ndarray:
