@@ -57,11 +57,14 @@ def latency(bench: Bench) -> None:
     events = bench.workload("busy-day")
     with deployment(bench, backlog := events[:1_000_000]) as cluster:
         peak = drain(cluster, len(backlog)).per_cpu_second
+    tails, lateness = {}, cluster.settings.lateness
     for share, role in ((0.1, "stream"), (0.5, "stream"), (0.5, "all")):
         with deployment(bench, refresh__every="10s") as cluster:
             cluster.start(role).ready()
             rate = share * peak
-            found = asyncio.run(delays(cluster, events[: int(rate * SECONDS)], rate)) - cluster.settings.lateness
+            found = asyncio.run(delays(cluster, events[: int(rate * SECONDS)], rate))
         label = f"at {rate:,.0f} a second ({share:.0%} of peak){', refreshing' if role == 'all' else ''}"
         for percent in (50, 99):
-            report(f"p{percent} beyond lateness, {label}", [np.percentile(found, percent)], "ms")
+            report(f"p{percent} beyond lateness, {label}", [np.percentile(found, percent) - lateness], "ms")
+        tails[share, role] = np.percentile(found, 99)
+    report("p99 with lateness, refreshing / not", [tails[0.5, "all"] / tails[0.5, "stream"]], "x")

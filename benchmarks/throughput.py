@@ -23,6 +23,8 @@ PEERS = {"stock Faust": "stock_faust", "Quix Streams": "quix"}
 PEER_SHARES = {"stock_faust": 0.005, "quix": 0.1}
 SUMMED = ["probability", "count"]
 
+type Summary = tuple[int, float, int]
+
 
 class Drained(NamedTuple):
     per_cpu_second: float
@@ -39,7 +41,7 @@ def offsets(cluster: Cluster, suffix: str = "edge-probabilities") -> int:
     return sum(held.stop for held in outputs(cluster, suffix).values())
 
 
-def totals(cluster: Cluster) -> tuple[int, float, int]:
+def totals(cluster: Cluster) -> Summary:
     """The number of committed records, and the sums of their `probability` and `count`."""
 
     async def read() -> list[pl.DataFrame]:
@@ -54,7 +56,7 @@ def totals(cluster: Cluster) -> tuple[int, float, int]:
     return summary(pl.concat(asyncio.run(read())))
 
 
-def summary(records: pl.DataFrame) -> tuple[int, float, int]:
+def summary(records: pl.DataFrame) -> Summary:
     return len(records), records["probability"].cast(pl.Float64).sum(), records["count"].sum()
 
 
@@ -71,6 +73,17 @@ def drain(cluster: Cluster, count: int, workers: int = 1) -> Drained:
     assert sum(worker.metric("events_total", outcome="on_time") for worker in started) == count
     peak = max(peak_megabytes(worker.pid) for worker in started)
     return Drained(count / (cpu_to_exit(started) - before), peak)
+
+
+def replayed(bench: Bench, events: pl.DataFrame) -> Summary:
+    return summary(pl.concat(chunk.select(SUMMED) for chunk in Replay(bench.model, events).records()))
+
+
+def our_rate(bench: Bench, events: pl.DataFrame, expected: Summary, workers: int = 1) -> float:
+    with deployment(bench, events) as cluster:
+        rate, found = drain(cluster, len(events), workers).per_cpu_second, totals(cluster)
+    assert found[::2] == expected[::2] and abs(found[1] - expected[1]) < 1e-6 * len(events), (found, expected)
+    return rate
 
 
 def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:
@@ -98,13 +111,9 @@ def peer_rate(bench: Bench, module: str, events: pl.DataFrame) -> float:
 def throughput(bench: Bench) -> None:
     for name in bench.sets:
         events = bench.workload(name)
-        expected = summary(pl.concat(chunk.select(SUMMED) for chunk in Replay(bench.model, events).records()))
-        ours, theirs = [], {peer: [] for peer in PEERS}
+        ours, theirs, expected = [], {peer: [] for peer in PEERS}, replayed(bench, events)
         for _ in range(bench.repeats):  # in turns, because a shared machine's speed drifts
-            with deployment(bench, events) as cluster:
-                ours.append(drain(cluster, len(events)).per_cpu_second)
-                found = totals(cluster)
-            assert found[::2] == expected[::2] and abs(found[1] - expected[1]) < 1e-6 * len(events), (found, expected)
+            ours.append(our_rate(bench, events, expected))
             for peer, module in PEERS.items():
                 theirs[peer].append(peer_rate(bench, module, events[: int(bench.events * PEER_SHARES[module])]))
         report(f"run, {name}, {len(events):,} events", ours, "per CPU-second")
@@ -114,8 +123,9 @@ def throughput(bench: Bench) -> None:
 
 
 def scale_out(bench: Bench) -> None:
-    events, rates = bench.workload("months")[: bench.events // 5], {}
-    for workers in (1, 2, 4):
-        with deployment(bench, events) as cluster:
-            rates[workers] = drain(cluster, len(events), workers).per_cpu_second
-        report(f"CPU per event with {workers} workers / with 1", [rates[1] / rates[workers]], "x")
+    expected, rates = replayed(bench, events := bench.workload("months")), {1: [], 2: [], 4: []}
+    for _ in range(bench.repeats):
+        for workers, found in rates.items():
+            found.append(our_rate(bench, events, expected, workers))
+    for workers in (2, 4):
+        report_ratio(f"CPU per event with {workers} workers / with 1", rates[1], rates[workers])
