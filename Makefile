@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
@@ -21,7 +21,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
+	$(BIN)/uv pip compile --quiet --upgrade --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,7 @@
 """What the features add to a classifier of nodes, beside IBM's Graph Feature Preprocessor.
 
 FOLDER holds RELATION.parquet files and labels.parquet (`node, ts, label`). MODEL was trained before the labels that
-are used. `--gfp` needs `pip install snapml`, and labels that all have one time.
+are used. `--gfp` needs labels that all have one time.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 import linkstream
+from benchmarks.peers import ibm
 from linkstream.schemas.times import parse_time
 
 OWN = cs.matches(r"^(days_since_|active_bins|count_|amount_)|_count_(in|out)_")
@@ -23,19 +24,16 @@ DAY = 86_400
 
 def preprocessed(transfers: pl.DataFrame, labels: pl.DataFrame) -> np.ndarray:
     """The preprocessor describes payments, so a node gets the mean and the maximum over those sent and received."""
-    from snapml import GraphFeaturePreprocessor
-
     past = transfers.filter(pl.col("ts") < labels["ts"].unique().item()).sort("ts")
     _, ends = np.unique(np.r_[past["src"], past["dst"]], return_inverse=True)
     edges = np.column_stack([np.arange(len(past)), *np.split(ends, 2), past["ts"].dt.epoch("s"), past["amount"]])
-    settings = {"num_threads": 1, "vertex_stats_cols": [3, 4], "vertex_stats_tw": 365 * DAY, "lc-cycle_len": 6}
+    settings = {"vertex_stats_cols": [3, 4], "vertex_stats_tw": 365 * DAY, "lc-cycle_len": 6}
     settings["vertex_stats_feats"] = list(range(11))
     for pattern in ("fan", "degree", "scatter-gather", "temp-cycle", "lc-cycle"):
         settings |= {pattern: True, f"{pattern}_tw": 30 * DAY, f"{pattern}_bins": [2, 3, 4, 5, 6, 10, 20]}
     settings |= {"time_window": 365 * DAY, "lc-cycle_tw": 10 * DAY}  # its default; 30 days is far slower
-    preprocessor = GraphFeaturePreprocessor()
-    preprocessor.set_params(settings)
-    found, nodes = pl.DataFrame(preprocessor.transform(edges)[:, edges.shape[1] :]), labels.select("node")
+    _, features = ibm.preprocess(edges, settings, len(edges))
+    found, nodes = pl.DataFrame(features[:, edges.shape[1] :]), labels.select("node")
     for end in ("src", "dst"):
         summary = pl.all().mean().name.suffix(f"_mean_{end}"), pl.all().max().name.suffix(f"_max_{end}")
         nodes = nodes.join(

@@ -40,14 +40,14 @@ def backfill(bench: Bench) -> None:
             rows = write_backfill(model, read, settings, [EDGE_PROBABILITIES], None, bench.folder / "out")
             assert rows[EDGE_PROBABILITIES][0] == count
 
-        ours = [len(events) / cpu_seconds(work) for _ in range(bench.repeats)]
+        start, spec, ours = events[:PEER_EVENTS], model.spec, []
+        tgn, ibm = (peers := {"PyG TGNMemory": [], "IBM Graph Feature Preprocessor": []}).values()
+        for _ in range(bench.repeats):
+            ours.append(len(events) / cpu_seconds(work))
+            tgn.append(len(start) / cpu_seconds(tgn_memory(start, spec.hidden, spec.neighbours)))
+            ibm.append(len(start) / graph_feature_preprocessor(start))
         report(f"backfill, {name}, {len(events):,} events", ours, "per CPU-second")
-        start = events[:PEER_EVENTS]
-        for peer, prepare in (
-            ("PyG TGNMemory", lambda start=start: tgn_memory(start, model.spec.hidden, model.spec.neighbours)),
-            ("IBM Graph Feature Preprocessor", lambda start=start: graph_feature_preprocessor(start)),
-        ):
-            theirs = [len(start) / cpu_seconds(prepare()) for _ in range(bench.repeats)]
+        for peer, theirs in peers.items():
             report(f"  {peer}", theirs, "per CPU-second")
             report_ratio(f"  linkstream / {peer}", ours, theirs)
 

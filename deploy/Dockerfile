@@ -3,11 +3,11 @@
 #   docker build -f deploy/Dockerfile -t linkstream:0.1.0-cuda --build-arg TORCH=cuda .
 ARG TORCH=cpu
 
-FROM python:3.11-slim AS torch-cpu
+FROM python:3.14-slim AS torch-cpu
 ENV UV_TORCH_BACKEND=cpu
 
 # PyTorch's default Linux wheels bring the CUDA libraries. The host supplies only the driver.
-FROM python:3.11-slim AS torch-cuda
+FROM python:3.14-slim AS torch-cuda
 
 FROM torch-${TORCH} AS build
 ENV UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 VIRTUAL_ENV=/opt/linkstream
@@ -19,7 +19,7 @@ COPY README.md LICENSE ./
 COPY linkstream linkstream
 RUN uv pip install --no-deps .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN groupadd --gid 10001 linkstream \
     && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp linkstream \
     && install -d -o linkstream -g linkstream /var/lib/linkstream

@@ -29,7 +29,7 @@ class Whole(NamedTuple):
     place: np.ndarray  # each node's row. Those with no edge share the last
 
     @classmethod
-    def of(cls, view: View, relation: str, inputs: Tensor) -> "Whole":
+    def of(cls, view: View, relation: str, inputs: Tensor) -> Whole:
         graph = view.graphs[relation]
         live, place = np.flatnonzero(graph.degree), np.where(graph.degree > 0, np.cumsum(graph.degree > 0) - 1, -1)
         a, b = (place[end] for end in ends(graph.edges))

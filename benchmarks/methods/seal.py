@@ -56,7 +56,7 @@ class Seal(nn.Module):
     def __init__(self, inputs: int, read_out: SortPooling | BothEnds) -> None:
         super().__init__()
         widths = (inputs + LABELS + 2, *WIDTHS)
-        self.own, self.heard = (nn.ModuleList(map(nn.Linear, widths, WIDTHS)) for _ in range(2))
+        self.own, self.heard = (nn.ModuleList(map(nn.Linear, widths, WIDTHS, strict=False)) for _ in range(2))
         self.read_out = read_out
         self.classify = nn.Sequential(nn.Linear(read_out.width, 64), nn.ReLU(), nn.Linear(64, 2))
 

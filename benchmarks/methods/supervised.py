@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     head: Tensor  # each question has its own output: 1 for ranked links, or else 0
 
     @classmethod
-    def of(cls, pairs: pl.DataFrame) -> "Batch":
+    def of(cls, pairs: pl.DataFrame) -> Batch:
         a, b = (end.copy() for end in ends(pairs))
         return cls(a, b, torch.from_numpy((pairs["question"] == NEW).to_numpy().astype(np.int64)))
 

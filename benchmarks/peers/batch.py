@@ -5,6 +5,8 @@ import polars as pl
 import torch
 from torch_geometric.nn.models.tgn import IdentityMessage, LastAggregator, LastNeighborLoader, TGNMemory
 
+from benchmarks.peers import ibm
+
 TGN_BATCH = 200  # as in PyG's example. A batch's events do not see each other, so a larger one is less exact.
 GFP_BATCH = 2048
 
@@ -33,16 +35,7 @@ def tgn_memory(events: pl.DataFrame, hidden: int, neighbours: int):
     return work
 
 
-def graph_feature_preprocessor(events: pl.DataFrame):
-    """IBM's subgraph counts and vertex statistics with their default windows, on one thread."""
-    from snapml import GraphFeaturePreprocessor
-
+def graph_feature_preprocessor(events: pl.DataFrame) -> float:
+    """The CPU seconds for IBM's subgraph counts and vertex statistics, with their default windows."""
     rows = np.column_stack([np.arange(len(events)), *_numbered(events), events["ts"] // 1000, events["amount"]])
-    preprocessor = GraphFeaturePreprocessor()
-    preprocessor.set_params({"num_threads": 1, "vertex_stats_cols": [4]})
-
-    def work() -> None:
-        for start in range(0, len(rows), GFP_BATCH):
-            preprocessor.transform(rows[start : start + GFP_BATCH])
-
-    return work
+    return ibm.preprocess(rows, {"vertex_stats_cols": [4]}, GFP_BATCH)[0]

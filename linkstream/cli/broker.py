@@ -13,7 +13,7 @@ def broker(
     ),
     config: Config = None,
 ) -> None:
-    """Run Apache Kafka on loopback, for development. Needs Java 17 and, the first time, Maven."""
+    """Run Apache Kafka on loopback, for development. Needs Java 25 and, the first time, Maven."""
     import os
 
     from linkstream.streams.broker import prepare

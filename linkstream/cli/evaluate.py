@@ -79,7 +79,7 @@ def evaluate(
     print(*describe(evaluation), folder / REPORT, sep="\n")
 
 
-def _events(inputs: list[str], settings: "Settings") -> "pl.DataFrame":
+def _events(inputs: list[str], settings: Settings) -> pl.DataFrame:
     from linkstream.schemas.files import read_in_order
 
     try:
@@ -89,7 +89,7 @@ def _events(inputs: list[str], settings: "Settings") -> "pl.DataFrame":
         raise LinkstreamError(f"{error}{hint}") from None
 
 
-def _of_static_graph(inputs: list[str], nodes: Path | None, settings: "Settings", seed: int) -> dict[str, Any]:
+def _of_static_graph(inputs: list[str], nodes: Path | None, settings: Settings, seed: int) -> dict[str, Any]:
     import polars as pl
 
     from linkstream.schemas.files import split_input

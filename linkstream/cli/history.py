@@ -30,7 +30,7 @@ def parse_period(since: str | None, until: str | None) -> tuple[int, int]:
     return start, end
 
 
-def with_topics(settings: "Settings", files: "pl.DataFrame", relations: list[str], keep: "pl.Expr") -> "pl.DataFrame":
+def with_topics(settings: Settings, files: pl.DataFrame, relations: list[str], keep: pl.Expr) -> pl.DataFrame:
     """`files` in order, with the forgets and the events on those relations' topics that pass `keep`."""
     from linkstream.schemas.events import merged
     from linkstream.streams.history import topic_events

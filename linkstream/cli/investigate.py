@@ -79,7 +79,7 @@ def explain(
     write(found.table if target or nodes[1:] else found.table.drop("of"))
 
 
-def _split(words: list[str], settings: "Settings") -> tuple[list[str], list[str]]:
+def _split(words: list[str], settings: Settings) -> tuple[list[str], list[str]]:
     """The ids and the inputs. An id may hold `=`, so the inputs start at the first word that names a relation."""
     for place, word in enumerate(words):
         if word.startswith(tuple(f"{name}=" for name in (*settings.relations, "attributes"))):
@@ -89,7 +89,7 @@ def _split(words: list[str], settings: "Settings") -> tuple[list[str], list[str]
     )
 
 
-def _writer(target: Path | None) -> Callable[["pl.DataFrame"], None]:
+def _writer(target: Path | None) -> Callable[[pl.DataFrame], None]:
     from linkstream.offline.outputs import table_writer
 
     return table_writer(target) if target else lambda table: print_table(table.columns, table.rows())

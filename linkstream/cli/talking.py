@@ -1,17 +1,15 @@
 """Runs a command's work against Kafka."""
 
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from linkstream.schemas.errors import LinkstreamError
 
 if TYPE_CHECKING:
     from linkstream.schemas.settings import Settings
 
-Result = TypeVar("Result")
 
-
-def talk(settings: "Settings", work: Coroutine[Any, Any, Result]) -> Result:
+def talk[Result](settings: Settings, work: Coroutine[Any, Any, Result]) -> Result:
     import asyncio
     import logging
 

@@ -51,11 +51,11 @@ class Layout:
     categories: int
 
     @classmethod
-    def of_edges(cls, spec: Spec) -> "Layout":
+    def of_edges(cls, spec: Spec) -> Layout:
         return cls(spec, EDGE_MEASURES, 0)
 
     @classmethod
-    def of_nodes(cls, spec: Spec) -> "Layout":
+    def of_nodes(cls, spec: Spec) -> Layout:
         return cls(spec, NODE_MEASURES * len(spec.relations), min(spec.binned_categories, len(spec.categories)))
 
     @property

@@ -31,7 +31,7 @@ class Model:
     report: dict[str, Any]  # what training saw; it shapes no feature
 
     @classmethod
-    def of(cls, spec: Spec, local: LocalNetwork, graph: "GraphNetwork", report: dict[str, Any]) -> "Model":
+    def of(cls, spec: Spec, local: LocalNetwork, graph: GraphNetwork, report: dict[str, Any]) -> Model:
         weights = nn.ModuleDict({"local": local, "graph": graph}).state_dict()
         return cls(spec, {name: tensor.detach().cpu().clone() for name, tensor in weights.items()}, report)
 
@@ -45,7 +45,7 @@ class Model:
         self._fill(network, "local.", device)
         return network
 
-    def graph(self, device: str = "cpu") -> "GraphNetwork":
+    def graph(self, device: str = "cpu") -> GraphNetwork:
         from linkstream.encoders.graph import GraphNetwork  # seconds to import, and stream workers never need it
 
         network = GraphNetwork(self.spec, LocalNetwork(self.spec))
@@ -70,7 +70,7 @@ class Model:
         (folder / DESCRIPTION).write_text(json.dumps(header | self.spec.as_dict() | {"report": self.report}, indent=2))
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
+    def load(cls, folder: Path) -> Model:
         try:
             stored = json.loads((folder / DESCRIPTION).read_bytes())
             if stored["format"] != MODEL_FORMAT:

@@ -26,7 +26,7 @@ class Progress(msgspec.Struct, frozen=True, array_like=True):
     read: int = 0  # the clock when that was read
     drained: int = 0  # a clock time: whatever the partition held then has been routed
 
-    def merged(self, other: "Progress") -> "Progress":
+    def merged(self, other: Progress) -> Progress:
         newest = other if other.newest > self.newest else self
         return Progress(newest.newest, newest.read, max(self.drained, other.drained))
 

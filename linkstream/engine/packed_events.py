@@ -41,7 +41,7 @@ class PackedEvents:
         self.heads, self.text, self._columns = heads, text, dict[str, Packed]()
 
     @classmethod
-    def of(cls, events: pl.DataFrame, raw: Spans | None = None, **numbers: Any) -> "PackedEvents":
+    def of(cls, events: pl.DataFrame, raw: Spans | None = None, **numbers: Any) -> PackedEvents:
         """From EVENT columns, with both ends owned. `numbers` are further fields of HEAD."""
         heads, texts = np.zeros(len(events), HEAD), [Spans.of(events[name]) for name in TEXTS[:RAW]]
         given = {name: events[name].to_numpy() for name in ("ts", "amount")} | {"sends": True, "receives": True}
@@ -52,7 +52,7 @@ class PackedEvents:
         return cls(heads, text)
 
     @classmethod
-    def joined(cls, parts: Sequence["PackedEvents"], with_raw: bool = True) -> "PackedEvents":
+    def joined(cls, parts: Sequence[PackedEvents], with_raw: bool = True) -> PackedEvents:
         """A copy whose text is in order, with no gaps. Only a sender's shard ever keeps `raw`."""
         heads, first, size = np.empty(sum(map(len, parts)), HEAD), 0, 0
         text = np.empty(sum(int(part.sizes.sum()) for part in parts), np.uint8)
@@ -87,13 +87,13 @@ class PackedEvents:
     def is_forget(self) -> np.ndarray:
         return self.heads["ends"][:, RELATION] == 0
 
-    def between(self, start: int, end: int | None = None) -> "PackedEvents":
+    def between(self, start: int, end: int | None = None) -> PackedEvents:
         return self if len(heads := self.heads[start:end]) == len(self) else PackedEvents(heads, self.text)
 
-    def take(self, rows: np.ndarray) -> "PackedEvents":
+    def take(self, rows: np.ndarray) -> PackedEvents:
         return PackedEvents(self.heads.take(rows), self.text)
 
-    def filter(self, marked: np.ndarray) -> "PackedEvents":
+    def filter(self, marked: np.ndarray) -> PackedEvents:
         return self if marked.all() else self.take(np.flatnonzero(marked))
 
     def frame(self, *names: str) -> pl.DataFrame:

@@ -38,7 +38,7 @@ class Graph:
         self._local, self._network = model.local(device), model.graph(device)
         self._scorer, self._built_for = model.scorer(device), (tracks.forgot_at, tracks.prunings)
 
-    def as_of(self, at: int) -> "Refresh":
+    def as_of(self, at: int) -> Refresh:
         """The tracks must hold exactly the events before `at`, and stay unchanged while the result is in use."""
         # After a forget, an edge that had fallen off a list may be back on it.
         if self._built_for != (now := (self.tracks.forgot_at, self.tracks.prunings)):

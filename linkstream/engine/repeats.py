@@ -40,12 +40,12 @@ class Observed(NamedTuple):
     late: np.ndarray
 
     @classmethod
-    def of(cls, spec: Spec, parts: Sequence[Applied]) -> "Observed":
+    def of(cls, spec: Spec, parts: Sequence[Applied]) -> Observed:
         found = [cls._of_part(spec, *part) for part in parts or [NONE_APPLIED]]
         return cls(*map(np.concatenate, zip(*found, strict=True)))
 
     @classmethod
-    def _of_part(cls, spec: Spec, events: PackedEvents, figures: np.ndarray, is_late: bool) -> "Observed":
+    def _of_part(cls, spec: Spec, events: PackedEvents, figures: np.ndarray, is_late: bool) -> Observed:
         src, dst = (fingerprints(events[end]).view(np.uint64) for end in ("src", "dst"))
         relation, probability = relation_codes(spec, events), figures[0].astype(np.float32)
         late = np.full(len(probability), is_late)

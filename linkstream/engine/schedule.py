@@ -15,7 +15,7 @@ class Schedule:
     max_age: int
 
     @classmethod
-    def of(cls, settings: Settings) -> "Schedule":
+    def of(cls, settings: Settings) -> Schedule:
         return cls(settings.refresh.every, settings.refresh.max_age)
 
     def boundary(self, time: int) -> int:

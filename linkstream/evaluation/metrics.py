@@ -47,7 +47,7 @@ class Ordering:
     def _curve(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         pooled, (level, label) = np.bincount(self._cell, weight), np.divmod(self._cells, 2)
         false, true, _ = roc_curve(label, level, sample_weight=pooled, drop_intermediate=False)
-        return false, true, pooled @ label / pooled.sum()
+        return false, true, float(pooled @ label / pooled.sum())
 
 
 class Ranking:

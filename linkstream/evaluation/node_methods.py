@@ -37,7 +37,7 @@ class Cases(NamedTuple):
     graph: torch.Tensor  # [2, edges]: the listed edges as of the first label that is tested
 
     @classmethod
-    def of(cls, model: Model, events: pl.DataFrame, rows: pl.DataFrame, tested_from: int) -> "Cases":
+    def of(cls, model: Model, events: pl.DataFrame, rows: pl.DataFrame, tested_from: int) -> Cases:
         parts, counters, embeddings, graph = [], [], [], np.zeros((2, 0), np.int64)
         is_before = True
         for refresh, nodes, part in moments(model, events, rows):

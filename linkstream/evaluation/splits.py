@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
     resamples: int = 200
 
     @property
-    def for_training(self) -> "Sizes":
+    def for_training(self) -> Sizes:
         return self._replace(pairs=min(self.pairs, 20_000), links=1_000, rivals=min(self.rivals, 19))
 
 

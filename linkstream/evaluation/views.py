@@ -23,7 +23,7 @@ class View:
     attributes: pl.DataFrame = field(default_factory=EVENT.to_frame)  # only the model reads them
 
     @classmethod
-    def of(cls, events: pl.DataFrame, settings: Settings) -> "View":
+    def of(cls, events: pl.DataFrame, settings: Settings) -> View:
         """All of some events that are `in_order`."""
         events, attributes = split_attributes(events)
         given = {name: settings.relation(name) for name in sorted(events["relation"].unique())}
@@ -43,7 +43,7 @@ class View:
             attributes=attributes,
         )
 
-    def until(self, at: int) -> "View":
+    def until(self, at: int) -> View:
         return replace(self, events=self.events[: self.events["ts"].search_sorted(at, "left")], at=at)
 
     def with_attributes(self, events: pl.DataFrame) -> pl.DataFrame:

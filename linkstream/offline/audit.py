@@ -173,7 +173,7 @@ def _is_same(found: Any, expected: Any) -> bool:
     if isinstance(expected, dict):
         return found.keys() == expected.keys() and all(_is_same(found[name], expected[name]) for name in expected)
     if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(_is_same, found, expected))
+        return len(found) == len(expected) and all(map(_is_same, found, expected, strict=True))
     if isinstance(expected, float) and found is not None:
         return abs(found - expected) <= TOLERANCE * max(1, abs(expected))
     return found == expected

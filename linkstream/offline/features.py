@@ -40,10 +40,12 @@ def features(
 
     held = published.held(keys, pl.concat([times] * len(stamps)) - settings.refresh.delay, with_links=is_payment)
     ends = [held[: len(rows)], held[len(rows) :]] if is_payment else [held]
-    values = map(columns.payment, rows["relation"], *ends) if is_payment else (each.figures for each in held)
+    values = (
+        map(columns.payment, rows["relation"], *ends, strict=True) if is_payment else (each.figures for each in held)
+    )
     return rows.hstack(
         [
-            *map(_as_of, stamps, ends),
+            *map(_as_of, stamps, ends, strict=True),
             *_numbers(names, values, len(rows)),
             (times < model.spec.trained_until).alias("in_sample"),
             pl.repeat(model.fingerprint, len(rows), eager=True).alias("model"),
@@ -94,5 +96,5 @@ def _as_of(name: str, held: list[Held]) -> pl.Series:
 
 
 def _numbers(names: Sequence[str], values: Iterable[np.ndarray], count: int) -> list[pl.Series]:
-    matrix = np.fromiter(values, np.dtype((float, len(names))), count)
+    matrix: np.ndarray = np.fromiter(values, np.dtype((float, len(names))), count)
     return [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, matrix.T, strict=True)]

@@ -71,12 +71,12 @@ class Replay:
         for _ in self.records(until, predict=False):
             pass
 
-    def as_of(self, at: int) -> "Refresh":
+    def as_of(self, at: int) -> Refresh:
         self.advance(at)
         return self._graph.as_of(at)
 
     @cached_property
-    def _graph(self) -> "Graph":
+    def _graph(self) -> Graph:
         from linkstream.engine.refresh import Graph  # PyTorch Geometric takes seconds to import
 
         return Graph(self.model, self.tracks, self._device)

@@ -147,7 +147,7 @@ def _number(value: Any, name: str) -> float | None:
     try:
         if isinstance(value, str | int | float | Decimal) and abs(float(value)) <= sys.float_info.max / 4:
             return float(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise _Refused("bad_attribute", f"field {name!r}: expected a finite number such as 12.5, got {value!r:.60}")
 

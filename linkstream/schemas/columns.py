@@ -22,7 +22,7 @@ class Packed(NamedTuple):
     data: np.ndarray  # uint8
     bounds: np.ndarray  # int64
 
-    def frozen(self) -> "Packed":
+    def frozen(self) -> Packed:
         """Without spare room, and read-only as Arrow's buffers are, so that Numba compiles for one type."""
         self.data.flags.writeable = self.bounds.flags.writeable = False
         return Packed(self.data[: self.bounds[-1]], self.bounds)
@@ -38,10 +38,10 @@ class Entries(NamedTuple):
     values: Bytes
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[bytes, bytes | None]]) -> "Entries":
+    def of(cls, pairs: Sequence[tuple[bytes, bytes | None]]) -> Entries:
         return cls([key for key, _ in pairs], [value for _, value in pairs])
 
-    def sorted(self) -> "Entries":
+    def sorted(self) -> Entries:
         """By key, and otherwise in order. RocksDB takes them twice as fast."""
         frame = pl.DataFrame({"key": column(self.keys), "value": column(self.values)})
         return Entries(*frame.sort("key", maintain_order=True))

@@ -106,7 +106,7 @@ class JsonRecords:
         kind = type(next(filter(partial(is_not, None), values), ""))
         try:
             return pl.Series(field, values, NATIVE.get((field, kind), pl.String))
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             return _spelled(field, values)
 
 

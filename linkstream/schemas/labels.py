@@ -23,7 +23,7 @@ class Labels:
     horizon: int  # how long after its `ts` a label is known
 
     @classmethod
-    def given(cls, source: pl.DataFrame | Path | None, horizon: str | None, link_horizon: int) -> "Labels | None":
+    def given(cls, source: pl.DataFrame | Path | None, horizon: str | None, link_horizon: int) -> Labels | None:
         """From a user's options. `horizon` defaults to the links' horizon, but to no less than SHORTEST_DEFAULT."""
         if source is None:
             if horizon:
@@ -37,7 +37,7 @@ class Labels:
         return cls.of(read_table(source, text=["node", "type", "label"]), str(source), length)
 
     @classmethod
-    def of(cls, table: pl.DataFrame, source: str, horizon: int) -> "Labels":
+    def of(cls, table: pl.DataFrame, source: str, horizon: int) -> Labels:
         if not {"node", "ts", "label"} <= set(table.columns):
             raise LinkstreamError(f"{source}: expected the columns node, ts and label, got {', '.join(table.columns)}")
         texts = [name for name in ("type", "node", "label") if name in table.columns]
@@ -63,7 +63,7 @@ class Labels:
             raise LinkstreamError(f"{source}: {kind} {node!r} has both labels at {format_time(ts)}. Keep one")
         return cls(rows, horizon)
 
-    def known_by(self, until: int | None) -> "Labels":
+    def known_by(self, until: int | None) -> Labels:
         if until is None:
             return self
         return replace(self, rows=self.rows.filter(pl.col("ts") + self.horizon <= until))

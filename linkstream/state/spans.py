@@ -18,7 +18,7 @@ class Spans:
     owner: object  # keeps the bytes alive
 
     @classmethod
-    def of(cls, items: "Bytes | Spans") -> "Spans":
+    def of(cls, items: Bytes | Spans) -> Spans:
         if isinstance(items, Spans):
             return items
         if isinstance(items, Packed):
@@ -30,7 +30,7 @@ class Spans:
         return cls(np.array(found, np.int64).reshape(-1, 2), tuple(items))
 
     @classmethod
-    def _of_series(cls, items: pl.Series) -> "Spans":
+    def _of_series(cls, items: pl.Series) -> Spans:
         validity, views, *data = (array := as_views(items)).buffers()
         places, starts = np.empty((len(array), 2), np.int64), np.array([each.address for each in data], np.int64)
         given, views = (np.frombuffer(memoryview(each or b"").toreadonly(), np.uint8) for each in (validity, views))
@@ -38,13 +38,13 @@ class Spans:
         return cls(places, array)
 
     @classmethod
-    def joined(cls, parts: Sequence["Spans"]) -> "Spans":
+    def joined(cls, parts: Sequence[Spans]) -> Spans:
         return parts[0] if len(parts) == 1 else cls(np.concatenate([each.places for each in parts]), parts)
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, rows: np.ndarray) -> "Spans":
+    def take(self, rows: np.ndarray) -> Spans:
         return Spans(self.places.take(rows, axis=0), self.owner)
 
 

@@ -80,7 +80,7 @@ class Store:
         for part in parts:
             for keys, values in zip(in_lists(part.keys), in_lists(part.values), strict=True):
                 if all(values):
-                    deque(map(batch.put, keys, values), maxlen=0)
+                    deque(map(batch.put, keys, values, strict=True), maxlen=0)
                 else:
                     for key, value in zip(keys, values, strict=True):
                         batch.put(key, value) if value else batch.delete(key)

@@ -40,7 +40,7 @@ class Batch:
         positions, times = np.array(self.reads).T
         return times[np.searchsorted(positions, offsets, "right")]
 
-    def followed_by(self, later: "Batch") -> "Batch":
+    def followed_by(self, later: Batch) -> Batch:
         fetched = self.fetched + later.fetched
         return Batch(self.partition, fetched, self.start, later.position, later.end, self.reads + later.reads)
 

@@ -75,7 +75,7 @@ class Board:
             case RefreshNote():
                 self.refresh = note
 
-    async def look(self, settings: Settings) -> "Board":
+    async def look(self, settings: Settings) -> Board:
         """Read the board once."""
         for value in (await latest_values(settings, self.partition)).values():
             self.read(value)

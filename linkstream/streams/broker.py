@@ -22,22 +22,24 @@ POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>linkstream</groupId><artifactId>broker</artifactId><version>1</version>
   <dependencies>
+    <!-- First, so that its version of the logging interface wins over Kafka's. -->
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>2.0.20</version></dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
     </dependency>
-    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
 </project>"""
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-JAVA = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{JARS}/*"]
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+SMALL_HEAP = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:+UseCompactObjectHeaders"]
+JAVA = ["java", *SMALL_HEAP, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{JARS}/*"]
 
 
 def missing_tool() -> str | None:
     """What this machine lacks to run the broker, if anything."""
     banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr if shutil.which("java") else ""
     version = re.search(r'version "(\d+)', banner)
-    if not version or int(version[1]) < 17:
-        return "Java 17 or later"
+    if not version or int(version[1]) < 25:
+        return "Java 25 or later"
     return None if JARS.exists() or shutil.which("mvn") else "Maven"
 
 

@@ -1,7 +1,5 @@
 """The records of the checkpoints topic. A shard's checkpoint is not here but in its changelog."""
 
-from typing import TypeVar
-
 import msgspec
 
 from linkstream.schemas.settings import Settings
@@ -13,7 +11,6 @@ STAMPS, ROUTE_CHECKPOINTS, REFRESH_CHECKPOINTS = range(3)
 # Keys. That of a route checkpoint is its input's name.
 STAMP, LOAD, REFRESH = b"deployment", b"load", b"refresh"
 CLAIM = b"claim/"  # then a writer's name: see claims.py
-Saved = TypeVar("Saved")
 
 
 class Stamp(msgspec.Struct):
@@ -53,6 +50,6 @@ class RefreshCheckpoint(msgspec.Struct):
     after_key: bytes = b""  # up to this node
 
 
-async def saved(settings: Settings, topic: Topic, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
+async def saved[Saved](settings: Settings, topic: Topic, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
     value = (await latest_values(settings, topic(partition))).get(key)
     return msgspec.json.decode(value, type=kind) if value else None

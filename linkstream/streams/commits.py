@@ -53,7 +53,7 @@ class Transaction(NamedTuple):
     letters: list[DeadLetter]
 
     @classmethod
-    def of(cls, deployment: Deployment, commits: list[Commit], publish: bool) -> "Transaction":
+    def of(cls, deployment: Deployment, commits: list[Commit], publish: bool) -> Transaction:
         own, edges, letters = deployment.topics.own, deployment.topics.own[EDGE_PROBABILITIES], []
         parcels = [Parcel(own[CHANGELOG](each.shard), *entries) for each in commits for entries in each.step.changes]
         if late := [each for each in commits if len(each.release.late)]:

@@ -22,7 +22,7 @@ class _Whole(RecordBatch):
     def offset(self) -> int:
         return self.next_offset - 1
 
-    def __iter__(self) -> Iterator["_Whole"]:
+    def __iter__(self) -> Iterator[_Whole]:
         yield self
 
     def __next__(self) -> Any:

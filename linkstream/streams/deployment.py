@@ -12,7 +12,7 @@ from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.output import RecordEncoder
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import format_duration
-from linkstream.streams.checkpoints import LOAD, STAMP, STAMPS, Load, Saved, Stamp, saved
+from linkstream.streams.checkpoints import LOAD, STAMP, STAMPS, Load, Stamp, saved
 from linkstream.streams.forgetting import inherited
 from linkstream.streams.model_metrics import ModelMetrics
 from linkstream.streams.reading import bounds
@@ -41,7 +41,7 @@ class Deployment:
     def writer(self, task: str) -> Writer:
         return Writer(self.settings, f"{self.settings.name}.{task}")
 
-    async def saved(self, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
+    async def saved[Saved](self, partition: int, key: bytes, kind: type[Saved]) -> Saved | None:
         return await saved(self.settings, self.topics.own[CHECKPOINTS], partition, key, kind)
 
     async def refuse_unfinished_load(self) -> None:

@@ -3,13 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from linkstream.streams.batches import Positions
-
-Result = TypeVar("Result")
 
 
 class EngineThread:
@@ -20,7 +17,7 @@ class EngineThread:
         self.turn = asyncio.Lock()
         self.routed_to: Positions = {}  # the offset after route's last commit, in each partition that it wrote to
 
-    def run(self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+    def run[Result](self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         """It begins after the work that was asked for earlier, whether or not it is awaited."""
         return asyncio.wrap_future(self._thread.submit(work, *arguments))
 

@@ -39,9 +39,9 @@ class RecordBatch:
     def validate_crc(self) -> bool:
         return google_crc32c.value(self.data[LEADING.size :]) == self._crc
 
-    def body(self) -> bytes | memoryview:
+    def body(self) -> memoryview:
         records, method = self.data[LEADING.size + CHECKED.size :].data, self.flags & CODEC
-        return DECOMPRESS[method](bytes(records)) if method else records
+        return memoryview(DECOMPRESS[method](records)) if method else records
 
 
 def split(data: bytes) -> Iterator[np.ndarray]:

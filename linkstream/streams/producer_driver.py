@@ -41,7 +41,7 @@ class _Pieces:
     def __len__(self) -> int:
         return sum(map(len, self._pieces))
 
-    def __radd__(self, front: bytes) -> "_Pieces | memoryview":
+    def __radd__(self, front: bytes) -> _Pieces | memoryview:
         """The connection puts the header in front, then the size, and writes the result."""
         self._pieces.insert(0, front)
         if self._has_header:
@@ -63,6 +63,9 @@ class ReadyBatch(BatchBuilder):
     def __init__(self, count: int, records: np.ndarray, now: int, is_transactional: bool) -> None:
         self._relative_offset, self._closed, self._producer = count, True, (-1, -1, -1)
         self._records, self._now, self._flags = records, now, wire.TRANSACTIONAL * is_transactional
+
+    def size(self) -> int:
+        return wire.LEADING.size + wire.CHECKED.size + len(self._records)
 
     def _set_producer_state(self, producer_id: int, producer_epoch: int, base_sequence: int) -> None:
         self._producer = producer_id, producer_epoch, base_sequence

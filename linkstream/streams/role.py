@@ -3,7 +3,6 @@
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
@@ -15,7 +14,6 @@ from linkstream.streams.task import Task
 from linkstream.streams.topics import PROGRESS
 
 Chore = Callable[[], Awaitable[None]]
-Kind = TypeVar("Kind", bound=Task)
 
 
 class Role(ABC):
@@ -38,7 +36,7 @@ class Role(ABC):
     def assign(self, partitions: list[TopicPartition]) -> None:
         """Set `tasks`."""
 
-    def open(self, kind: type[Kind]) -> list[Kind]:
+    def open[Kind: Task](self, kind: type[Kind]) -> list[Kind]:
         return [task for task in self.tasks if isinstance(task, kind) and task.is_open]
 
     def unblocked(self) -> list[Task]:

@@ -48,7 +48,7 @@ class Writer:
         self._is_transactional, self._changelog = transactional_id is not None, f"{settings.name}.{CHANGELOG}"
         self._producer = BatchProducer(**connection(settings), transactional_id=transactional_id, acks="all")
 
-    async def start(self) -> "Writer":
+    async def start(self) -> Writer:
         """This fences any earlier writer with the same id, and ends its open transaction."""
         async with asyncio.timeout(DEADLINE_SECONDS):
             await self._producer.start()
@@ -64,7 +64,7 @@ class Writer:
             if self._is_transactional:
                 await self._producer.begin_transaction()
             # aiokafka would commit even after a refused batch, so each one's answer is awaited first.
-            ends = await asyncio.gather(*map(self._send, filled, filled.values()))
+            ends = await asyncio.gather(*map(self._send, filled, filled.values(), strict=True))
             if self._is_transactional:
                 await self._producer.commit_transaction()
         return dict(zip(filled, ends, strict=True))
@@ -72,7 +72,7 @@ class Writer:
     async def close(self) -> None:
         await self._producer.abandon()
 
-    async def __aenter__(self) -> "Writer":
+    async def __aenter__(self) -> Writer:
         try:
             return await self.start()
         except BaseException:

@@ -18,7 +18,7 @@ class Pace(NamedTuple):
     rate: float = 0.008
     decay: float = 0.4
 
-    def over(self, count: int) -> "Pace":
+    def over(self, count: int) -> Pace:
         """This pace, with the steps that `count` samples call for."""
         wanted = int(count * self.passes / self.batch) + FEWEST_STEPS
         return self._replace(steps=min(wanted, self.steps) if count else 0)

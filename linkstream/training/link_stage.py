@@ -34,7 +34,7 @@ class Links(NamedTuple):
     at: Tensor
 
     @classmethod
-    def of(cls, inference: Inference, pairs: Pairs, known: bool) -> "Links":
+    def of(cls, inference: Inference, pairs: Pairs, known: bool) -> Links:
         a, b = (
             _as(torch.half, end._replace(node=end.node[end.place], embedding=end.embedding[end.place]))
             for end in inference.ends(*pairs, known)

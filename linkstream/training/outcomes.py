@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(
         cls, history: History, since: np.ndarray | int, wait: np.ndarray, weight: np.ndarray | float = 1.0
-    ) -> "Outcomes":
+    ) -> Outcomes:
         ends = period_ends(history)
         period, places = np.searchsorted(ends, wait, "right")[:, None], np.arange(len(ends))
         seen = np.reshape(since, (-1, 1)) + ends <= history.end

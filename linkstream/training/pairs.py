@@ -70,7 +70,7 @@ def snapshots(history: History, model: Model, cutoffs: list[int]) -> Iterator[Sn
     """The engine's view at each of the rising `cutoffs`, valid until the next. Slots are the history's nodes."""
     tracks, local, done = Tracks(history.spec), model.local(), 0
     tracks.nodes.locate(history.keys)
-    tracks.edges.rows = grown(tracks.edges.rows, 2 * (history.pair.max() + 1))  # growing later would copy them all
+    tracks.edges.rows = grown(tracks.edges.rows, 2 * int(history.pair.max() + 1))  # growing later would copy all
     updater, adjacency = Updater(Predictor(model), tracks), Adjacency(tracks)
     for since, cutoff in pairwise([0, *cutoffs]):
         set_attributes(tracks, history.attributes.filter(history.attributes["ts"].is_between(since, cutoff, "left")))
@@ -145,12 +145,12 @@ class PairSampler:
         seen = seen_for(history, self._snapshot.at) / history.spec.horizon
         return int(np.count_nonzero(history.relation[self._new] == relation)), pairs * seen
 
-    def _ends(self, relation: int) -> list["_Population"]:
+    def _ends(self, relation: int) -> list[_Population]:
         spec = self._history.spec
         return [self._populations[spec.types.index(kind)] for kind in list(spec.relations.values())[relation]]
 
     def _partners(
-        self, nodes: np.ndarray, population: "_Population", count: int, given: np.ndarray
+        self, nodes: np.ndarray, population: _Population, count: int, given: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """`count` partners for each node, and the chance of a draw giving `given` and each of them.
 

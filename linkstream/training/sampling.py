@@ -1,7 +1,7 @@
 """When samples are taken, and how they are drawn and stacked."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,8 +9,6 @@ from torch import Tensor
 
 from linkstream.training.history import History
 from linkstream.training.outcomes import period_ends
-
-Rows = TypeVar("Rows")  # a tensor, or a named tuple of Rows that all have the same length
 
 
 def half_life(history: History) -> float:
@@ -42,14 +40,15 @@ def thin(weight: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.n
     return kept, weight[kept] / chance[kept]
 
 
-def take(rows: Rows, index: Tensor) -> Rows:
+def take[Rows](rows: Rows, index: Tensor) -> Rows:
+    """`Rows` is a tensor, or a named tuple of `Rows` that all have the same length."""
     parts: Any = rows
     if isinstance(rows, Tensor):
         return parts.index_select(0, index)
     return type(parts)(*(take(part, index) for part in parts))
 
 
-def stack(batches: Sequence[Rows]) -> Rows:
+def stack[Rows](batches: Sequence[Rows]) -> Rows:
     parts: Any = batches
     if isinstance(batches[0], Tensor):
         return torch.cat(parts)  # type: ignore[return-value]

@@ -58,7 +58,7 @@ class ScoreSamples(NamedTuple):
     heard: Heard  # in order of `place`, which is a sample's; `source` is a place in `inputs`
 
     @classmethod
-    def of(cls, snapshot: Snapshot, nodes: np.ndarray, rows: pl.DataFrame) -> "ScoreSamples":
+    def of(cls, snapshot: Snapshot, nodes: np.ndarray, rows: pl.DataFrame) -> ScoreSamples:
         neighbours, heard = heard_by(snapshot, nodes)
         read, index = np.unique(np.r_[nodes, neighbours], return_inverse=True)
         own, sources = torch.from_numpy(index).tensor_split([len(nodes)])
@@ -66,7 +66,7 @@ class ScoreSamples(NamedTuple):
         return cls(rows, inputs, own, heard._replace(source=sources[heard.source]))
 
     @classmethod
-    def joined(cls, parts: list["ScoreSamples"]) -> "ScoreSamples":
+    def joined(cls, parts: list[ScoreSamples]) -> ScoreSamples:
         own, heard, samples, nodes = [], [], 0, 0
         for part in parts:
             own.append(part.own + nodes)

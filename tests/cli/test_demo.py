@@ -23,4 +23,4 @@ def test_the_demo_streams_through_a_kafka_of_its_own_and_cleans_up(tmp_path):
 
 
 def test_without_java_the_demo_says_so_and_runs_in_process(tmp_path):
-    assert "Kafka needs Java 17 or later, which is missing" in demo(tmp_path, PATH="")
+    assert "Kafka needs Java 25 or later, which is missing" in demo(tmp_path, PATH="")

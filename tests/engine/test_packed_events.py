@@ -36,7 +36,7 @@ def test_the_shuffle_brings_each_end_its_events_and_the_sender_the_input_record(
         parcels = shuffle.parcels(SHUFFLE, REPORT, PackedEvents.of(events, Spans.of(raw), offset=np.arange(len(raw))))
 
     for shard, (_, keys, values) in enumerate(parcels):
-        *parts, report = map(shuffle.decode, range(len(keys)), keys, values)
+        *parts, report = map(shuffle.decode, range(len(keys)), keys, values, strict=True)
         marked = events.with_row_index("offset").with_columns(raw, sends=src == shard, receives=dst == shard)
         expected = marked.filter(pl.col("sends") | pl.col("receives")).with_columns(raw=pl.when("sends").then("raw"))
         assert PackedEvents.joined(parts).frame(*expected.columns).rows() == expected.rows()

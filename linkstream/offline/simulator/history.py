@@ -35,7 +35,8 @@ class History:
     def month_starts(self) -> np.ndarray:
         """The first day of every month that touches the history, and of the next."""
         first, last = np.array([self.first_day, END // DAY], "datetime64[D]").astype("datetime64[M]")
-        return np.arange(first, last + 1).astype("datetime64[D]").astype(np.int64) - self.first_day
+        months = np.arange(first, last + (month := np.timedelta64(1, "M")), month)
+        return months.astype("datetime64[D]").astype(np.int64) - self.first_day
 
     def working_day(self, day: np.ndarray) -> np.ndarray:
         """Each whole day, or the Friday before it when it falls on a weekend."""
