@@ -75,9 +75,8 @@ def refresh(bench: Bench) -> None:
 
     records(live[:1])  # loads compiled code
     time.sleep(RETURN_SECONDS)
-    ours, theirs = (
-        list(zip(*(_measured(work) for _ in range(bench.repeats)), strict=True)) for work in (chunked, plain)
-    )
+    turns = [_measured(chunked) + _measured(plain) for _ in range(bench.repeats)]
+    ours, theirs = (columns := list(zip(*turns, strict=True)))[:3], columns[3:]
     np.testing.assert_allclose(ours[2], theirs[2], atol=1e-4)
     report("embedding every node", ours[0], "CPU s")
     report_ratio("  whole-graph PyG pass / ours, time", theirs[0], ours[0])

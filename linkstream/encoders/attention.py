@@ -36,22 +36,21 @@ class Attention(GATConv):
         """PyG would leave generated code in the temporary folder, for a `forward` that linkstream does not call."""
 
     def shares(self, own: Tensor, theirs: Tensor, block: Block) -> Tensor:
-        """Of its node's attention, for each edge: `[edges, HEADS]`."""
-        scores = (own @ _folded(self.att_dst, self.lin.weight)).index_select(0, block.place)
-        scores = scores.addmm_(theirs, _folded(self.att_src, self.lin.weight))
-        scores = scores.addmm_(block.attributes, _folded(self.att_edge, self.lin_edge.weight))
-        return softmax(leaky_relu(scores, self.negative_slope), block.place, num_nodes=len(own))
+        """Of its node's attention, for each edge: `[HEADS, edges]`. Few rows multiply faster than few columns."""
+        scores = (_folded(self.att_dst, self.lin.weight) @ own.T).index_select(1, block.place)
+        scores = scores.addmm_(_folded(self.att_src, self.lin.weight), theirs.T)
+        scores = scores.addmm_(_folded(self.att_edge, self.lin_edge.weight), block.attributes.T)
+        return softmax(leaky_relu(scores, self.negative_slope), block.place, num_nodes=len(own), dim=1)
 
     def hear(self, own: Tensor, theirs: Tensor, block: Block) -> Tensor:
         """`[nodes, width]`."""
-        edges, nodes = (torch.arange(len(each), device=own.device) for each in (theirs, own))
-        starts, shares = torch.searchsorted(block.place, nodes), self.shares(own, theirs, block).T.contiguous()
+        edges, sizes = torch.arange(len(theirs), device=own.device), block.place.bincount(minlength=len(own))
+        starts, shares = sizes.cumsum(0) - sizes, self.shares(own, theirs, block)
         means = (embedding_bag(edges, theirs, starts, mode="sum", per_sample_weights=share) for share in shares)
-        return (
-            torch.cat([mean @ w.T for mean, w in zip(means, self.lin.weight.chunk(HEADS), strict=True)], 1) + self.bias
-        )
+        heads = [mean @ weight.T for mean, weight in zip(means, self.lin.weight.chunk(HEADS), strict=True)]
+        return torch.cat(heads, 1).add_(self.bias)
 
 
 def _folded(attention: Tensor, weight: Tensor) -> Tensor:
-    """`[1, HEADS, channels]` and `[HEADS * channels, inputs]` to `[inputs, HEADS]`."""
-    return (attention.transpose(0, 1) @ weight.unflatten(0, (HEADS, -1))).squeeze(1).T
+    """`[1, HEADS, channels]` and `[HEADS * channels, inputs]` to `[HEADS, inputs]`."""
+    return (attention.transpose(0, 1) @ weight.unflatten(0, (HEADS, -1))).squeeze(1)

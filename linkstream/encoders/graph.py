@@ -42,7 +42,7 @@ class GraphLayer(nn.Module):
     def forward(self, own: Tensor, neighbours: Tensor, blocks: list[Block]) -> Tensor:
         """`neighbours` has a vector for each edge of each block."""
         heard = [attend.hear(own, theirs, block) for attend, theirs, block in self.by_relation(neighbours, blocks)]
-        return own + self.mix(torch.cat([own, *heard], dim=1).relu())
+        return self.mix(torch.cat([own, *heard], dim=1).relu_()).add_(own)
 
     def by_relation(self, neighbours: Tensor, blocks: list[Block]) -> Iterable[tuple[Any, Tensor, Block]]:
         return zip(self.attend, neighbours.split([len(block.attributes) for block in blocks]), blocks, strict=True)

@@ -34,16 +34,27 @@ class Inference:
     @torch.no_grad()
     def prepare(self, nodes: np.ndarray, depth: int = LAYERS) -> None:
         """Compute the vectors that are still missing, a layer at a time."""
-        missing = distinct(nodes[~self._done[depth, nodes]], len(self.snapshot.nodes))
-        if depth and len(missing):
-            self.prepare(self.snapshot.with_neighbours(missing), depth - 1)
-        for part in self.snapshot.chunks(missing):
-            place = torch.from_numpy(part).to(self._home)
-            self._vectors[depth].index_copy_(0, place, self._compute(part, depth).to(self._home))
-            self._done[depth, part] = True
-        if depth and len(missing) and (self._done[depth] | ~self.snapshot.live).all():  # the layer below has served
-            del self._vectors[depth - 1]
-            self._done[depth - 1] = False
+        missing = self._missing(nodes, depth)
+        while missing:
+            level = depth + 1 - len(missing)
+            for part in self.snapshot.chunks(missing.pop()):
+                place = torch.from_numpy(part := part.astype(np.int64)).to(self._home)
+                self._vectors[level].index_copy_(0, place, self._compute(part, level).to(self._home))
+                self._done[level, part] = True
+            if level and (self._done[level] | ~self.snapshot.live).all():  # the layer below has served
+                del self._vectors[level - 1]
+                self._done[level - 1] = False
+
+    def _missing(self, nodes: np.ndarray, depth: int) -> list[np.ndarray]:
+        """The nodes to compute at `depth`, then at each depth below it that has any."""
+        found = []
+        for level in range(depth, -1, -1):
+            if not len(nodes := distinct(nodes[~self._done[level, nodes]], len(self.snapshot.nodes))):
+                break
+            found.append(nodes.astype(np.uint32))
+            if level:
+                nodes = self.snapshot.with_neighbours(nodes)
+        return found
 
     def _read(self, nodes: np.ndarray, depth: int = LAYERS) -> Tensor:
         place = torch.tensor(nodes, dtype=torch.int64, device=self._home)

@@ -124,7 +124,7 @@ def _attention(moment: Moment, edges: np.ndarray) -> np.ndarray:
         own, heard = (snapshot.tensor(embed(some, depth)) for some in (moment.nodes, neighbours))
         for code, (attend, theirs, block) in enumerate(layer.by_relation(heard, blocks)):  # type: ignore[operator]
             weights = attend.shares(own, theirs, block)
-            found[snapshot.adjacency.relation[edges] == code] += weights.mean(dim=1).numpy() / len(layers)
+            found[snapshot.adjacency.relation[edges] == code] += weights.mean(dim=0).numpy() / len(layers)
     return found
 
 
