@@ -40,14 +40,14 @@ def backfill(bench: Bench) -> None:
             rows = write_backfill(model, read, settings, [EDGE_PROBABILITIES], None, bench.folder / "out")
             assert rows[EDGE_PROBABILITIES][0] == count
 
-        start, spec, ours = events[:PEER_EVENTS], model.spec, []
-        tgn, ibm = (peers := {"PyG TGNMemory": [], "IBM Graph Feature Preprocessor": []}).values()
+        start, spec = events[:PEER_EVENTS], model.spec
+        ours, tgn, ibm = [], [], []
         for _ in range(bench.repeats):
             ours.append(len(events) / cpu_seconds(work))
             tgn.append(len(start) / cpu_seconds(tgn_memory(start, spec.hidden, spec.neighbours)))
             ibm.append(len(start) / graph_feature_preprocessor(start))
         report(f"backfill, {name}, {len(events):,} events", ours, "per CPU-second")
-        for peer, theirs in peers.items():
+        for peer, theirs in (("PyG TGNMemory", tgn), ("IBM Graph Feature Preprocessor", ibm)):
             report(f"  {peer}", theirs, "per CPU-second")
             report_ratio(f"  linkstream / {peer}", ours, theirs)
 
@@ -76,14 +76,14 @@ def refresh(bench: Bench) -> None:
     records(live[:1])  # loads compiled code
     time.sleep(RETURN_SECONDS)
     turns = [_measured(chunked) + _measured(plain) for _ in range(bench.repeats)]
-    ours, theirs = (columns := list(zip(*turns, strict=True)))[:3], columns[3:]
-    np.testing.assert_allclose(ours[2], theirs[2], atol=1e-4)
-    report("embedding every node", ours[0], "CPU s")
-    report_ratio("  whole-graph PyG pass / ours, time", theirs[0], ours[0])
-    report_ratio("  ours / whole-graph PyG pass, peak memory beyond the state", ours[1], theirs[1])
+    seconds, memory, vectors, peer_seconds, peer_memory, peer_vectors = zip(*turns, strict=True)
+    np.testing.assert_allclose(vectors, peer_vectors, atol=1e-4)
+    report("embedding every node", seconds, "CPU s")
+    report_ratio("  whole-graph PyG pass / ours, time", peer_seconds, seconds)
+    report_ratio("  ours / whole-graph PyG pass, peak memory beyond the state", memory, peer_memory)
     rng = np.random.default_rng(0)
     sample, due = (rng.choice(live, int(len(live) * share), replace=False) for share in (FULL_REFRESH_SAMPLE, 0.02))
-    full, routine = min(ours[0]) + records(sample, is_embedded=True) / FULL_REFRESH_SAMPLE, records(due)
+    full, routine = min(seconds) + records(sample, is_embedded=True) / FULL_REFRESH_SAMPLE, records(due)
     report("full refresh with links and JSON, scaled from a tenth of the nodes", [full], "CPU s")
     report("routine refresh, 2% of nodes", [routine], "CPU s")
     report("  full / routine", [full / routine], "x")
