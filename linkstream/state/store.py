@@ -24,6 +24,7 @@ from linkstream.schemas.columns import Bytes, Entries, in_lists
 from linkstream.schemas.errors import LinkstreamError
 
 MIB = 1 << 20
+WRITE_BUFFER = 32 * MIB  # of rows, before RocksDB writes a file
 
 
 class DamagedStoreError(Exception):
@@ -45,7 +46,7 @@ def _options() -> Options:
     blocks.set_bloom_filter(10, False)
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(blocks)
-    options.set_write_buffer_size(32 * MIB)
+    options.set_write_buffer_size(WRITE_BUFFER)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())

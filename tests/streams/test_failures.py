@@ -5,9 +5,12 @@ import shutil
 import signal
 from contextlib import closing
 
+import polars as pl
 import psutil
 from kafka import TopicPartition
 
+from linkstream.schemas.rules import MAX_ID_BYTES
+from linkstream.state.store import WRITE_BUFFER
 from linkstream.streams.broker import free_port
 from tests.cluster import eventually
 from tests.compare import assert_edges_equal_backfill
@@ -50,7 +53,9 @@ def test_input_deleted_before_it_was_read_stops_the_worker(cluster):
 
 
 def test_a_full_disk_stops_the_worker_and_loses_nothing(cluster):
-    events = simulated(120_000, 100_000, 30)
+    events = simulated(120_000, 100_000, 30).with_columns(pl.col("src", "dst").str.pad_start(MAX_ID_BYTES, "-"))
+    edge_keys = 2 * events.n_unique(["relation", "src", "dst"]) * 2 * MAX_ID_BYTES  # each end's view has both ids
+    assert edge_keys > 1.2 * WRITE_BUFFER  # so RocksDB needs the disk, however the events are batched
     cluster.configure(shards=1, cache_mb=1)
     cluster.publish(events[:1000])
     worker = cluster.start("stream")
