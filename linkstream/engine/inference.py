@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from linkstream.encoders.graph import LAYERS, End, GraphNetwork
-from linkstream.engine.snapshot import Snapshot, chunks, distinct
+from linkstream.engine.snapshot import Snapshot, chunks
 
 PAIRS_AT_ONCE = 65_536  # whose paths are walked together: pairs that share an end share much of the walk
 DEVICE_SHARE = 0.5  # of its free memory, which the nodes' vectors may take
@@ -37,8 +37,8 @@ class Inference:
         missing = self._missing(nodes, depth)
         while missing:
             level = depth + 1 - len(missing)
-            for part in self.snapshot.chunks(missing.pop()):
-                place = torch.from_numpy(part := part.astype(np.int64)).to(self._home)
+            for part in self.snapshot.parts(missing.pop()):
+                place = torch.from_numpy(part).to(self._home)
                 self._vectors[level].index_copy_(0, place, self._compute(part, level).to(self._home))
                 self._done[level, part] = True
             if level and (self._done[level] | ~self.snapshot.live).all():  # the layer below has served
@@ -46,14 +46,14 @@ class Inference:
                 self._done[level - 1] = False
 
     def _missing(self, nodes: np.ndarray, depth: int) -> list[np.ndarray]:
-        """The nodes to compute at `depth`, then at each depth below it that has any."""
-        found = []
+        """Marks the nodes to compute at `depth`, then at each depth below it that has any."""
+        found, needed = [], self.snapshot.marks(nodes)
         for level in range(depth, -1, -1):
-            if not len(nodes := distinct(nodes[~self._done[level, nodes]], len(self.snapshot.nodes))):
+            if not (needed := needed & ~self._done[level]).any():
                 break
-            found.append(nodes.astype(np.uint32))
+            found.append(needed)
             if level:
-                nodes = self.snapshot.with_neighbours(nodes)
+                needed = self.snapshot.with_neighbours(needed)
         return found
 
     def _read(self, nodes: np.ndarray, depth: int = LAYERS) -> Tensor:

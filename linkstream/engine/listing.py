@@ -21,13 +21,17 @@ class Listing:
         self.traits = np.empty((edges, KIND + 1), np.float32)
         self._used = 0
 
-    def add(self, nodes: np.ndarray, cells: np.ndarray, other: np.ndarray, traits: np.ndarray) -> None:
-        """`cells` is, for each edge in list order, its node's place in `nodes` times the relations, plus its own."""
+    def add(self, nodes: np.ndarray, cells: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Returns the edges' traits, to be filled in.
+
+        `cells` is, for each edge in list order, its node's place in `nodes` times the relations, plus its own.
+        """
         relations = self.bounds.shape[1] - 1
         starts = self._used + np.r_[0, np.bincount(cells, minlength=len(nodes) * relations).cumsum()]
         self.bounds[nodes] = starts[np.arange(len(nodes))[:, None] * relations + np.arange(relations + 1)]
         added = slice(self._used, starts[-1])
-        self.other[added], self.traits[added], self.filled[nodes], self._used = other, traits, True, added.stop
+        self.other[added], self.filled[nodes], self._used = other, True, added.stop
+        return self.traits[added]
 
     def rows(self, nodes: np.ndarray, relation: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Where the nodes' edges are, in all relations or in one, and each one's place in `nodes`."""
@@ -42,16 +46,20 @@ class Listing:
         return sums
 
 
-def edge_traits(rows: np.ndarray, probability: np.ndarray, at: int) -> np.ndarray:
-    counts, category = rows[:, COUNT : COUNT + 2].T, rows.view(np.float32)[:, CATEGORY]
-    return np.stack([probability, (at - rows[:, LAST]) / DAY, *counts, category], axis=1, dtype=np.float32)
+@kernel
+def copy_traits(rows: np.ndarray, at: int, traits: np.ndarray) -> None:
+    """All but WEIGHT."""
+    softs = rows.view(np.float32)
+    for edge, out in enumerate(traits):
+        out[AGE], out[KIND] = (at - rows[edge, LAST]) / DAY, softs[edge, CATEGORY]
+        out[OUT], out[IN] = rows[edge, COUNT], rows[edge, COUNT + 1]
 
 
 def listed_edges(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The edges in the nodes' `lists` whose `other` end is not -1, and each one's place in `nodes`."""
-    edges, place = np.empty((2, len(nodes) * lists.shape[1] * lists.shape[2]), np.int64)
-    count = _collect(lists, other, nodes.astype(np.int64, copy=False), edges, place)
-    return edges[:count], place[:count]
+    edges, counts = np.empty(len(nodes) * lists.shape[1] * lists.shape[2], np.int32), np.empty(len(nodes), np.int64)
+    total = _collect(lists, other, nodes.astype(np.int64, copy=False), edges, counts)
+    return edges[:total].astype(np.int64), np.repeat(np.arange(len(nodes)), counts)
 
 
 @kernel
@@ -82,14 +90,16 @@ def _sum(bounds: np.ndarray, traits: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _collect(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray, edges: np.ndarray, place: np.ndarray) -> int:
-    count = 0
+def _collect(lists: np.ndarray, other: np.ndarray, nodes: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> int:
+    total = 0
     for i, node in enumerate(nodes):
+        start = total
         for relation in range(lists.shape[1]):
             prefetch(lists, nodes[min(i + AHEAD, len(nodes) - 1)] * lists.strides[0] + relation * lists.strides[1])
             for edge in lists[node, relation]:
                 if edge < 0:
                     break
-                edges[count], place[count] = edge, i
-                count += other[edge] >= 0
-    return count
+                edges[total] = edge
+                total += other[edge] >= 0
+        counts[i] = total - start
+    return total

@@ -1,6 +1,6 @@
 """The graph as of one time: the networks' inputs for any nodes or pairs, in training and in serving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,12 +14,13 @@ from linkstream.encoders.kernels import take
 from linkstream.encoders.local import LocalNetwork
 from linkstream.encoders.tracks import TrackEncoder
 from linkstream.engine.attributes import attribute_inputs
-from linkstream.engine.listing import WEIGHT, Listing, count_links, edge_traits, listed_edges
+from linkstream.engine.listing import WEIGHT, Listing, copy_traits, count_links, listed_edges
 from linkstream.engine.paths import path_figures
 from linkstream.state.adjacency import Adjacency
 
 CHUNK = 4096  # rows per call of a network, so that its activations stay in the processor's cache
 DEVICE_CHUNK = 1 << 17
+SCAN = 1 << 16  # items per step of a pass over all nodes or edges, which then needs little memory
 Choice = Callable[[np.ndarray], np.ndarray]  # from the rising places of some edges' owners to a mask
 Embed = Callable[[np.ndarray], Tensor]
 
@@ -47,40 +48,63 @@ class Snapshot:
         self.device = local.edge.cell.weight_hh.device
         self.lists = adjacency.recent[: len(self.nodes)]
         self.node_type = adjacency.node_type[: len(self.nodes)]
-        self.node_last = self.nodes.rows[: len(self.nodes), LAST].astype(np.int64)
-        self.live = local.node.layout.is_live(self.node_last, at)
-        self.edge_live = local.edge.layout.is_live(adjacency.last[: len(self.edges)], at)
-        other = adjacency.other[: len(self.edges)]
-        self.other = np.where(self.edge_live & self.live[other], other, -1)
+        self.live = local.node.layout.is_live(self.nodes.rows[: len(self.nodes), LAST], at)
+        self.other = adjacency.other[: len(self.edges)].copy()
+        for start in range(0, len(self.other), SCAN):
+            other = self.other[start : start + SCAN]
+            other[~(self.is_edge_live(slice(start, start + len(other))) & self.live[other])] = -1
+        self._chunk = CHUNK if self.device.type == "cpu" else DEVICE_CHUNK
         self._listing = Listing(len(self.nodes), len(self.edges), self.lists.shape[1])
+
+    @property
+    def node_last(self) -> np.ndarray:
+        return self.nodes.rows[: len(self.nodes), LAST].astype(np.int64)
+
+    def is_edge_live(self, edges: np.ndarray | slice) -> np.ndarray:
+        return self.local.edge.layout.is_live(self.adjacency.last[edges], self.at)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
     def chunks(self, array: np.ndarray) -> list[np.ndarray]:
-        return chunks(array, CHUNK if self.device.type == "cpu" else DEVICE_CHUNK)
+        return chunks(array, self._chunk)
+
+    def marks(self, nodes: np.ndarray) -> np.ndarray:
+        """bool `[all nodes]`."""
+        (marked := np.zeros(len(self.nodes), bool))[nodes] = True
+        return marked
+
+    def parts(self, marked: np.ndarray) -> Iterator[np.ndarray]:
+        """The marked nodes in chunks, with no list of them all."""
+        waiting = np.zeros(0, np.int64)
+        for start in range(0, len(marked), SCAN):
+            waiting = np.r_[waiting, start + np.flatnonzero(marked[start : start + SCAN])]
+            whole, waiting = np.split(waiting, [len(waiting) // self._chunk * self._chunk])
+            yield from self.chunks(whole)
+        yield from self.chunks(waiting)
 
     def listed(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The live listed edges of `nodes`, in list order, and for each the place of its owner in `nodes`."""
         return listed_edges(self.lists, self.other, nodes)
 
-    def with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
-        """Distinct `nodes` and the ends of their listed edges, sorted."""
-        listing, seen = self._listed(nodes), np.zeros(len(self.nodes), bool)
-        for part in chunks(nodes):
-            seen[part] = seen[listing.other[listing.rows(part)[0]]] = True
-        return np.flatnonzero(seen)
+    def with_neighbours(self, marked: np.ndarray) -> np.ndarray:
+        """Marks the marked nodes and the ends of their listed edges."""
+        seen = marked.copy()
+        for part in self.parts(marked):
+            listing = self._listed(part)
+            seen[listing.other[listing.rows(part)[0]]] = True
+        return seen
 
     @cached_property
     def degrees(self) -> np.ndarray:
-        """Each node's live links, listed or not: float32 `[nodes, relations]`."""
+        """Each node's live links, listed or not: int32 `[nodes, relations]`."""
         degrees = np.zeros(self.lists.shape[:2], np.int32)
         count_links(self.adjacency.owner, self.adjacency.relation, self.other, degrees)
-        return degrees.astype(np.float32)
+        return degrees
 
     @cached_property
     def _degree(self) -> np.ndarray:
-        return self.degrees.sum(axis=1).clip(min=1)
+        return self.degrees.sum(axis=1, dtype=np.float32).clip(min=1)
 
     def weights(self, nodes: np.ndarray) -> np.ndarray:
         """The probability of each edge in `listed(nodes)`."""
@@ -91,12 +115,12 @@ class Snapshot:
         """The listing, once it holds `nodes`."""
         for part in self.chunks(distinct(nodes[~self._listing.filled[nodes]], len(self.nodes))):
             edges, place = self.listed(part)
-            relation, traits = self.adjacency.relation[edges].astype(np.int64), [self._listing.traits[:0]]
-            for some, codes in zip(self.chunks(edges), self.chunks(relation), strict=True):
+            relation = self.adjacency.relation[edges].astype(np.int64)
+            traits = self._listing.add(part, place * self.lists.shape[1] + relation, self.other[edges])
+            for some, codes, out in zip(*map(self.chunks, (edges, relation, traits)), strict=True):
                 encoded = self._encode(self.local.edge, rows := take(self.edges.rows, some))
-                probability = self.local.edge_probability(encoded, self.tensor(codes)).cpu().numpy()
-                traits.append(edge_traits(rows, probability, self.at))
-            self._listing.add(part, place * self.lists.shape[1] + relation, self.other[edges], np.concatenate(traits))
+                out[:, WEIGHT] = self.local.edge_probability(encoded, self.tensor(codes)).cpu().numpy()
+                copy_traits(rows, self.at, out)
         return self._listing
 
     def encode_edges(self, edges: np.ndarray) -> Tensor:
@@ -114,7 +138,9 @@ class Snapshot:
 
     def node_inputs(self, nodes: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """The arguments of `GraphNetwork.start`."""
-        lists = np.arcsinh(np.concatenate([self._listed(nodes).sums(nodes), self.degrees[nodes]], axis=1))
+        lists = np.arcsinh(
+            np.concatenate([self._listed(nodes).sums(nodes), self.degrees[nodes]], axis=1, dtype=np.float32)
+        )
         lists = np.concatenate([lists, attribute_inputs(self.adjacency.tracks, nodes)], axis=1)
         return self.encode_nodes(nodes), self.tensor(lists), self.tensor(self.node_type[nodes])
 
@@ -135,7 +161,7 @@ class Snapshot:
     def find(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The slot of `a`'s view of each pair's edge, or -1 where there is no live one."""
         edges = self.adjacency.find(a, relation, b)
-        edges[np.flatnonzero(edges >= 0)[~self.edge_live[edges[edges >= 0]]]] = -1
+        edges[np.flatnonzero(edges >= 0)[~self.is_edge_live(edges[edges >= 0])]] = -1
         return edges
 
     def is_known(self, a: np.ndarray, relation: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -144,7 +170,7 @@ class Snapshot:
     def end(self, near: np.ndarray, relation: np.ndarray, far: np.ndarray, embed: Embed, known: bool) -> End:
         """The link heads' inputs from `near`'s side, for pairs that are all known or all new."""
         nodes, kinds = distinct(near, len(self.nodes)), len(self.adjacency.tracks.spec.categories)
-        listing = self._listed(np.r_[nodes, self.with_neighbours(distinct(far, len(self.nodes)))])
+        listing = self._listed(np.r_[nodes, np.flatnonzero(self.with_neighbours(self.marks(far)))])
         paths = 5 * path_figures(near, far, listing, self._degree, kinds)
         edge = self.encode_edges(self.find(near, relation, far)) if known else self.tensor(paths[:, :0])
         place = self.tensor(np.searchsorted(nodes, near))

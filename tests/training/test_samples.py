@@ -61,7 +61,7 @@ def test_the_training_pass_gives_the_engines_states_at_quiet_times(sides, monkey
     samples = track_samples.track_samples(history, local.edge, local.node, np.random.default_rng(0))
     chosen = len(samples.context) + np.argsort(samples.at[len(samples.context) :][:12])
     for sample, snapshot in zip(chosen, snapshots(history, model, samples.at[chosen].tolist()), strict=True):
-        edges = np.flatnonzero(snapshot.edge_live)
+        edges = np.flatnonzero(snapshot.is_edge_live(slice(len(snapshot.edges))))
         owners = snapshot.adjacency.owner[edges]
         served = torch.cat([snapshot.encode_edges(edges), snapshot.encode_nodes(owners)], dim=1)
         trained = torch.cat([chains.encode(torch.tensor([sample])) for chains in samples[:2]], dim=1)
