@@ -25,6 +25,7 @@ from linkstream.schemas.errors import LinkstreamError
 
 MIB = 1 << 20
 WRITE_BUFFER = 32 * MIB  # of rows, before RocksDB writes a file
+KEYS_PER_GET = 64  # RocksDB sorts each call's keys, and sets memory aside for each
 
 
 class DamagedStoreError(Exception):
@@ -72,7 +73,8 @@ class Store:
         values: list[bytes | None] = []
         with self._explained():
             for some in in_lists(keys):
-                values += cast(list[bytes | None], self._db.get(some, read_opt=self._unkept))
+                for at in range(0, len(some), KEYS_PER_GET):
+                    values += cast(list[bytes | None], self._db.get(some[at : at + KEYS_PER_GET], None, self._unkept))
         return values
 
     def write(self, *parts: Entries) -> None:
