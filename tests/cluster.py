@@ -36,6 +36,7 @@ class Worker(subprocess.Popen):
         self.address = f"127.0.0.1:{free_port()}"
         self.log = folder / f"worker-{self.address[10:]}.log"
         environment = os.environ | {"LINKSTREAM_METRICS__ADDRESS": self.address} | variables
+        environment.pop("PROMETHEUS_MULTIPROC_DIR", None)  # Feast sets it on import, in whichever test ran before
         with self.log.open("w") as sink:
             super().__init__(command, cwd=folder, env=environment, stdout=sink, stderr=sink, start_new_session=True)
 
