@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from linkstream.encoders.graph import LAYERS, End, GraphNetwork
-from linkstream.engine.snapshot import Snapshot, chunks
+from linkstream.engine.snapshot import Snapshot, chunks, marks
 
 PAIRS_AT_ONCE = 65_536  # whose paths are walked together: pairs that share an end share much of the walk
 DEVICE_SHARE = 0.5  # of its free memory, which the nodes' vectors may take
@@ -47,7 +47,7 @@ class Inference:
 
     def _missing(self, nodes: np.ndarray, depth: int) -> list[np.ndarray]:
         """Marks the nodes to compute at `depth`, then at each depth below it that has any."""
-        found, needed = [], self.snapshot.marks(nodes)
+        found, needed = [], marks(nodes, len(self.snapshot.nodes))
         for level in range(depth, -1, -1):
             if not (needed := needed & ~self._done[level]).any():
                 break

@@ -29,13 +29,18 @@ def chunks(array: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
     return [array[start : start + size] for start in range(0, len(array), size)]
 
 
+def marks(slots: np.ndarray, size: int) -> np.ndarray:
+    """bool `[size]`, true at `slots`."""
+    marked = np.zeros(size, bool)
+    marked[slots] = True
+    return marked
+
+
 def distinct(slots: np.ndarray, size: int) -> np.ndarray:
     """The sorted distinct values of `slots`, which are all below `size`."""
     if len(slots) * 64 < size:
         return np.unique(slots).astype(np.int64, copy=False)
-    seen = np.zeros(size, bool)
-    seen[slots] = True
-    return np.flatnonzero(seen)
+    return np.flatnonzero(marks(slots, size))
 
 
 class Snapshot:
@@ -68,11 +73,6 @@ class Snapshot:
 
     def chunks(self, array: np.ndarray) -> list[np.ndarray]:
         return chunks(array, self._chunk)
-
-    def marks(self, nodes: np.ndarray) -> np.ndarray:
-        """bool `[all nodes]`."""
-        (marked := np.zeros(len(self.nodes), bool))[nodes] = True
-        return marked
 
     def parts(self, marked: np.ndarray) -> Iterator[np.ndarray]:
         """The marked nodes in chunks, with no list of them all."""
@@ -170,7 +170,7 @@ class Snapshot:
     def end(self, near: np.ndarray, relation: np.ndarray, far: np.ndarray, embed: Embed, known: bool) -> End:
         """The link heads' inputs from `near`'s side, for pairs that are all known or all new."""
         nodes, kinds = distinct(near, len(self.nodes)), len(self.adjacency.tracks.spec.categories)
-        listing = self._listed(np.r_[nodes, np.flatnonzero(self.with_neighbours(self.marks(far)))])
+        listing = self._listed(np.r_[nodes, np.flatnonzero(self.with_neighbours(marks(far, len(self.nodes))))])
         paths = 5 * path_figures(near, far, listing, self._degree, kinds)
         edge = self.encode_edges(self.find(near, relation, far)) if known else self.tensor(paths[:, :0])
         place = self.tensor(np.searchsorted(nodes, near))
