@@ -34,11 +34,14 @@ def run(folder, script, **variables):
             ["bash", "-exc", script], cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
         )
     try:
-        assert shell.wait(900) == 0, (folder / "shell.log").read_text()
+        with suppress(subprocess.TimeoutExpired):
+            shell.wait(900)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
-    return (folder / "shell.log").read_text()
+    printed = (folder / "shell.log").read_text()
+    assert shell.wait() == 0, printed
+    return printed
 
 
 @pytest.mark.usefixtures("broker")

@@ -22,7 +22,8 @@ from linkstream.streams.tls import tls_context
 from linkstream.streams.tokens import AsyncTokens, BlockingTokens
 
 log = logging.getLogger("linkstream")
-CONNECT_SECONDS, SILENT_SECONDS = 30, 3
+CONNECT_MS, SILENT_SECONDS = 30_000, 3
+RECONNECT_MS = 1000  # kafka-python's own pauses grow so fast that it would not try between 9 s and 34 s
 FETCH_BYTES = 4 << 20
 
 
@@ -33,7 +34,7 @@ def connection(settings: Settings) -> dict[str, Any]:
 
 def blocking_connection(settings: Settings) -> dict[str, Any]:
     """Arguments for kafka-python's clients."""
-    return _arguments(settings, BlockingTokens)
+    return _arguments(settings, BlockingTokens) | {"reconnect_backoff_max_ms": RECONNECT_MS}
 
 
 def _arguments(settings: Settings, tokens: Callable[[Security], object]) -> dict[str, Any]:
@@ -55,12 +56,12 @@ def _arguments(settings: Settings, tokens: Callable[[Security], object]) -> dict
 
 
 @contextmanager
-def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
+def administrator(settings: Settings, wait_ms: int = CONNECT_MS) -> Iterator[KafkaAdminClient]:
     """Every command connects this way first, so this is where wrong settings are explained."""
     brokers, security = settings.kafka.brokers, settings.kafka.security
     if security.protocol != "PLAINTEXT":
         check_access(security, **connection(settings))
-    wait = min(CONNECT_SECONDS * 1000, settings.kafka.patience)
+    wait = min(wait_ms, settings.kafka.patience)
     (notice := threading.Timer(SILENT_SECONDS, log.warning, ["waiting for Kafka at %s", brokers])).start()
     try:
         with closing(KafkaAdminClient(**blocking_connection(settings), bootstrap_timeout_ms=wait)) as admin:
@@ -75,6 +76,12 @@ def administrator(settings: Settings) -> Iterator[KafkaAdminClient]:
         ) from None
     finally:
         notice.cancel()
+
+
+def wait_for_kafka(settings: Settings) -> None:
+    """For a worker, which may be started together with its brokers."""
+    with administrator(settings, settings.kafka.patience):
+        pass
 
 
 @asynccontextmanager

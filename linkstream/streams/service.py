@@ -106,12 +106,14 @@ def _exit_after(settings: Settings, work: Callable[[], None]) -> NoReturn:
 
 def _work(settings: Settings, folder: Path, name: str, children: list[RefreshProcess]) -> None:
     from linkstream.encoders.model import Model
+    from linkstream.streams.clients import wait_for_kafka
     from linkstream.streams.deployment import join
     from linkstream.streams.worker import Worker
 
     model, loop = Model.load(folder), asyncio.new_event_loop()
     metrics.begin(name, model.fingerprint, settings.refresh.every)
     asyncio.set_event_loop(loop)
+    wait_for_kafka(settings)
     deployment = loop.run_until_complete(join(settings, model))
     loop.run_until_complete(deployment.refuse_unfinished_load())
     with ExitStack() as stack:

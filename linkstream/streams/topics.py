@@ -84,14 +84,14 @@ def ensure_inputs(settings: Settings, relations: list[str]) -> dict[str, Topic]:
     compact = Plan(settings.shards, preferred={"cleanup.policy": "compact", "min.compaction.lag.ms": 7 * DAY})
     plans = {name: compact if relation == ATTRIBUTES else Plan(settings.shards) for relation, name in names.items()}
     with administrator(settings) as admin:
-        topics = _ensure(admin, plans)
+        topics = _ensure(admin, plans, settings.kafka.patience)
     return {relation: topics[name] for relation, name in names.items()}
 
 
 def ensure_topics(settings: Settings, relations: list[str]) -> Topics:
     plans = {f"{settings.name}.{suffix}": plan for suffix, plan in _plans(settings).items()}
     with administrator(settings) as admin:
-        topics = _ensure(admin, plans)
+        topics = _ensure(admin, plans, settings.kafka.patience)
         configs = admin.describe_configs([ConfigResource("topic", name) for name in plans], config_filter="all")
     for name, plan in plans.items():
         _check(topics[name], plan, {key: entry["value"] for key, entry in configs["topic"][name].items()})
@@ -114,7 +114,7 @@ def find_topics(settings: Settings) -> Topics:
     return Topics({suffix: topics[name] for suffix, name in names.items()}, inputs)
 
 
-def _ensure(admin: KafkaAdminClient, plans: dict[str, Plan]) -> dict[str, Topic]:
+def _ensure(admin: KafkaAdminClient, plans: dict[str, Plan], patience: int) -> dict[str, Topic]:
     if missing := set(plans) - set(admin.list_topics()):
         copies = min(3, len(admin.describe_cluster()["brokers"]))
         safe = {"min.insync.replicas": max(1, copies - 1), "unclean.leader.election.enable": "false"}
@@ -132,7 +132,7 @@ def _ensure(admin: KafkaAdminClient, plans: dict[str, Plan]) -> dict[str, Topic]
             if result["error_code"] not in (0, TopicAlreadyExistsError.errno):  # another worker may have been first
                 reason = result.get("error_message") or for_code(result["error_code"]).__name__
                 raise LinkstreamError(f"cannot create the topic {result['name']}: {reason}")
-        admin.wait_for_topics(list(missing))
+        admin.wait_for_topics(list(missing), patience)
     return _describe(admin, list(plans))
 
 

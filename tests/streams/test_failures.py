@@ -3,6 +3,7 @@
 import resource
 import shutil
 import signal
+import socket
 from contextlib import closing
 
 import polars as pl
@@ -12,6 +13,7 @@ from kafka import TopicPartition
 from linkstream.schemas.rules import MAX_ID_BYTES
 from linkstream.state.store import WRITE_BUFFER
 from linkstream.streams.broker import free_port
+from linkstream.streams.clients import CONNECT_MS
 from tests.cluster import eventually
 from tests.compare import assert_edges_equal_backfill
 from tests.histories import event, frame, simulated
@@ -35,6 +37,16 @@ def test_a_worker_says_that_it_waits_for_kafka_and_ends_quietly_at_ctrl_c(cluste
 
     assert worker.wait(60) == 0
     assert len(worker.log.read_text().splitlines()) == 2
+
+
+def test_a_worker_keeps_calling_a_broker_that_is_slow_to_start(cluster):
+    with socket.create_server(("127.0.0.1", 0)) as starting:
+        worker = cluster.start("stream", LINKSTREAM_KAFKA__BROKERS=f"127.0.0.1:{starting.getsockname()[1]}")
+        starting.settimeout(120)
+        for _ in range(CONNECT_MS // 1000 + 10):  # at a call a second, for longer than a command would wait
+            starting.accept()[0].close()
+
+    assert worker.poll() is None, worker.log.read_text()
 
 
 def test_input_deleted_before_it_was_read_stops_the_worker(cluster):
