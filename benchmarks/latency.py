@@ -12,8 +12,9 @@ from benchmarks.throughput import drain
 from benchmarks.workloads import Bench
 from linkstream.schemas.messages import encode_messages
 from linkstream.schemas.times import clock
+from linkstream.streams.batches import records_of
 from linkstream.streams.clients import reader
-from linkstream.streams.fetched import as_records
+from linkstream.streams.reading import follow
 from linkstream.streams.topics import find_topics
 from linkstream.streams.writer import Writer, by_key
 from tests.cluster import Cluster
@@ -38,13 +39,13 @@ async def produce(cluster: Cluster, events: pl.DataFrame, rate: float) -> None:
 
 async def delays(cluster: Cluster, events: pl.DataFrame, rate: float) -> np.ndarray:
     found, count, warm = [], 0, clock() + WARM_UP_SECONDS * 1000
-    async with reader(cluster.settings, auto_offset_reset="earliest") as consumer:
-        consumer.assign(find_topics(cluster.settings).own["edge-probabilities"].all)
+    positions = dict.fromkeys(find_topics(cluster.settings).own["edge-probabilities"].all, 0)
+    async with reader(cluster.settings) as consumer:
         producer = asyncio.create_task(produce(cluster, events, rate))
         while count < len(events):
             assert all(worker.poll() is None for worker in cluster.workers)
-            for fetched in (await consumer.getmany(timeout_ms=100)).values():
-                records = as_records(fetched)["value"]
+            if batches := await follow(consumer, positions):
+                records = records_of(batches)[0]["value"]
                 count += len(records)
                 sample = list(map(msgspec.json.decode, records.gather_every(SAMPLED)))
                 assert not any(record["late"] for record in sample)

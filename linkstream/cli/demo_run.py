@@ -28,8 +28,8 @@ from linkstream.schemas.times import DAY
 from linkstream.streams import broker
 from linkstream.streams.board import Board
 from linkstream.streams.clients import reader
-from linkstream.streams.fetched import as_records
 from linkstream.streams.publish import publish
+from linkstream.streams.reading import follow
 from linkstream.streams.topics import PROGRESS, find_topics
 from linkstream.training.report import describe
 from linkstream.training.train import train
@@ -97,17 +97,16 @@ async def _through_kafka(events: pl.DataFrame, settings: Settings, worker: subpr
     chunks = events.iter_slices(int(len(events) * PAUSE_SECONDS / STREAM_SECONDS))
     paced = (time.sleep(PAUSE_SECONDS) or chunk for chunk in chunks)  # type: ignore[func-returns-value]
     feed = asyncio.create_task(asyncio.to_thread(asyncio.run, publish(settings, ["card", "transfer"], paced)))
-    async with reader(settings, auto_offset_reset="earliest") as consumer:
-        consumer.assign([partition for topic in FEATURE_TOPICS for partition in own[topic].all])
+    positions = {partition: 0 for topic in FEATURE_TOPICS for partition in own[topic].all}
+    async with reader(settings) as consumer:
         with Live(view := DemoView(len(events))):
             as_of = 0
             while view.counts[EDGE_PROBABILITIES] < len(events) or as_of < last_boundary:
                 check_worker()
-                for partition, fetched in (await consumer.getmany(timeout_ms=200)).items():
-                    records = as_records(fetched)
-                    sample = list(map(json.loads, records["value"][-5:]))
-                    view.see(partition.topic.removeprefix(f"{settings.name}."), len(records), sample)
-                    as_of = max(as_of, sample[-1].get("as_of", 0))
+                for batch in await follow(consumer, positions):
+                    if sample := list(map(json.loads, batch.records["value"][-5:])):
+                        view.see(batch.partition.topic.removeprefix(f"{settings.name}."), len(batch.records), sample)
+                        as_of = max(as_of, sample[-1].get("as_of", 0))
     await feed
     return view
 

@@ -1,6 +1,6 @@
 """What a consumer has fetched of one partition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,7 +20,8 @@ class Batch:
     fetched: list[RecordBatch]
     start: int  # the offset that was asked for
     position: int  # the offset to read next
-    end: int  # the partition's end when it was fetched
+    end: int  # the partition's end when it was fetched,
+    written: int  # and the same with open transactions counted in
     reads: list[tuple[int, int]]  # for each fetch: the position after it, and the clock
 
     @property
@@ -41,8 +42,7 @@ class Batch:
         return times[np.searchsorted(positions, offsets, "right")]
 
     def followed_by(self, later: Batch) -> Batch:
-        fetched = self.fetched + later.fetched
-        return Batch(self.partition, fetched, self.start, later.position, later.end, self.reads + later.reads)
+        return replace(later, fetched=self.fetched + later.fetched, start=self.start, reads=self.reads + later.reads)
 
 
 def records_of(batches: list[Batch]) -> tuple[pl.DataFrame, list[slice]]:

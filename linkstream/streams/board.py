@@ -10,8 +10,7 @@ from linkstream.engine.ordering import Progress
 from linkstream.schemas.settings import Settings
 from linkstream.schemas.times import clock
 from linkstream.streams.clients import reader
-from linkstream.streams.fetched import as_records
-from linkstream.streams.reading import bounds, latest_values
+from linkstream.streams.reading import bounds, follow, latest_values
 from linkstream.streams.writer import Parcel
 
 
@@ -83,9 +82,10 @@ class Board:
 
     async def follow(self, settings: Settings) -> None:
         offsets = (await bounds(settings, [self.partition]))[self.partition]
-        async with reader(settings, fetch_max_wait_ms=500, auto_offset_reset="earliest") as consumer:
-            consumer.assign([self.partition])
+        positions = {self.partition: offsets.start}
+        async with reader(settings) as consumer:
             while True:
-                self.is_current = await consumer.position(self.partition) >= offsets.stop
-                for value in as_records((await consumer.getmany(timeout_ms=500)).get(self.partition, []))["value"]:
-                    self.read(value)
+                self.is_current = positions[self.partition] >= offsets.stop
+                for batch in await follow(consumer, positions, 500):
+                    for value in batch.records["value"]:
+                        self.read(value)

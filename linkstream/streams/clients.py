@@ -86,14 +86,8 @@ def wait_for_kafka(settings: Settings) -> None:
 
 @asynccontextmanager
 async def reader(settings: Settings, **options: Any) -> AsyncIterator[BatchConsumer]:
-    """A consumer outside any group. It sees only committed records, unless `options` say otherwise."""
-    defaults = {
-        "auto_offset_reset": "none",
-        "isolation_level": "read_committed",
-        "fetch_max_wait_ms": 100,
-        "max_partition_fetch_bytes": FETCH_BYTES,
-    }
-    consumer = BatchConsumer(**connection(settings), **defaults | options)
+    """A consumer outside any group."""
+    consumer = BatchConsumer(**connection(settings), **{"max_partition_fetch_bytes": FETCH_BYTES} | options)
     try:
         await consumer.start()
         await asyncio.sleep(0)  # stopped before its tasks have begun, aiokafka raises CancelledError

@@ -1,18 +1,23 @@
 """The private aiokafka names that fetching whole batches needs."""
 
 import asyncio
-from collections import deque
+import random
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, conn
-from aiokafka.consumer import fetcher
-from aiokafka.errors import NoOffsetForPartitionError
+from aiokafka import AIOKafkaConsumer, TopicPartition, conn, errors
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from linkstream.schemas.times import clock
 from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.fetched import RecordBatch, split
+
+PARTITIONS_PER_ANSWER = 4  # at their full size. A larger answer would not stay in the processor's cache
+BACKOFF_SECONDS = 0.1
 
 
 class _Whole(RecordBatch):
@@ -32,13 +37,23 @@ class _Whole(RecordBatch):
 
 class _WholeBatches:
     def __init__(self, data: bytes) -> None:
-        self._batches, self.size_in_bytes = deque(split(data)), data.__len__
+        self._batches = deque(split(data))
 
     def has_next(self) -> bool:
         return bool(self._batches)
 
     def next_batch(self) -> _Whole:
         return _Whole(self._batches.popleft())
+
+
+class _Committed(PartitionRecords):
+    """Checks each batch, and leaves out markers and aborted transactions."""
+
+    def __init__(self, partition: TopicPartition, start: int, aborted: list | None, data: bytes) -> None:
+        super().__init__(partition, _WholeBatches(data), aborted, start, None, None, True, READ_COMMITTED)
+
+    def _consumer_record(self, partition: TopicPartition, whole: _Whole) -> _Whole:
+        return whole
 
 
 class _Reader(asyncio.StreamReader):
@@ -60,41 +75,59 @@ class _Protocol(conn.AIOKafkaProtocol):
 
 
 class BatchConsumer(AIOKafkaConsumer):
-    """Its `getmany` gives Kafka's record batches in place of records, as from then on does every one in the process.
-
-    So only commands make one. `Reader`, which runs in users' programs, does not.
-    """
+    """It fetches only when asked, and keeps no positions."""
 
     def __init__(self, **options: Any) -> None:
-        conn.AIOKafkaProtocol, fetcher.MemoryRecords = _Protocol, _WholeBatches
-        fetcher.PartitionRecords._consumer_record = lambda self, partition, whole: whole
+        conn.AIOKafkaProtocol = _Protocol
         super().__init__(**options)
+
+    async def fetch(self, wanted: Positions, wait_ms: int = 0) -> list[Batch]:
+        """The committed records from these offsets on. A broker that has none waits up to `wait_ms` for some.
+
+        A partition whose leader cannot answer just now is left out.
+        """
+        if new := {partition.topic for partition in wanted} - self._client._topics:
+            await asyncio.wait([self._client.set_topics(self._client._topics | new)], timeout=BACKOFF_SECONDS)
+        by_leader = defaultdict[int | None, Positions](dict)
+        for partition in random.sample(list(wanted), len(wanted)):  # as a full answer leaves out the last ones
+            by_leader[self._client.cluster.leader_for_partition(partition)][partition] = wanted[partition]
+        answers = (self._ask(leader, some, wait_ms) for leader, some in by_leader.items() if leader not in (None, -1))
+        if len(batches := list(chain(*await asyncio.gather(*answers)))) < len(wanted):
+            self._client.force_metadata_update()
+            await asyncio.sleep(BACKOFF_SECONDS)
+        return batches
+
+    async def _ask(self, leader: int | None, wanted: Positions, wait_ms: int) -> list[Batch]:
+        topics, size, batches = defaultdict(list), self._max_partition_fetch_bytes, []
+        for (topic, number), offset in wanted.items():
+            topics[topic].append((number, offset, size))
+        request = FetchRequest(wait_ms, 1, PARTITIONS_PER_ANSWER * size, READ_COMMITTED, list(topics.items()))
+        try:
+            response = await self._client.send(leader, request)
+        except errors.KafkaError:
+            return []
+        for topic, partitions in response.topics:
+            for number, code, written, end, _, aborted, *_, data in partitions:
+                start = wanted[partition := TopicPartition(topic, number)]
+                if code == errors.NoError.errno:
+                    fetched = list(records := _Committed(partition, start, aborted, data))
+                    position = records.next_fetch_offset
+                    batches.append(Batch(partition, fetched, start, position, end, written, [(position, clock())]))
+                elif code in (errors.OffsetOutOfRangeError.errno, errors.TopicAuthorizationFailedError.errno):
+                    raise errors.for_code(code)(f"{topic}/{number} at offset {start}")
+        return batches
+
+
+class Member(AIOKafkaConsumer):
+    """Keeps a place in a group, and fetches nothing."""
 
     async def start(self) -> None:
         await super().start()
-        self._fetcher._prefetch_backoff = 0.005  # seconds for which one partition's unread fetch holds up the others'
+        await self._fetcher.close()
 
-    async def fetch(self, wanted: Positions, wait_ms: int) -> list[Batch]:
-        """For a member of a group. Partitions that it no longer owns are left out."""
-        assignment = self._subscription.subscription and self._subscription.subscription.assignment
-        states = {tp: assignment.state_value(tp) for tp in wanted if assignment and tp in assignment.tps}
-        if not states or not assignment.active:
-            self._coordinator.check_errors()
-            await asyncio.sleep(wait_ms / 1000)
-            return []
-        self._fetcher._fetch_max_wait_ms = wait_ms
-        for tp, state in states.items():
-            if not state.has_valid_position or state.position != wanted[tp]:
-                self.seek(tp, wanted[tp])
-        try:
-            fetched = await self.getmany(*states, timeout_ms=wait_ms)
-        except NoOffsetForPartitionError:  # a rebalance overtook the call, and the next one seeks
-            return []
-        moved = {tp: state for tp, state in states.items() if state.position != wanted[tp] and assignment.active}
-        return [
-            Batch(tp, fetched.get(tp, []), wanted[tp], state.position, state.lso, [(state.position, clock())])
-            for tp, state in moved.items()
-        ]
+    async def check(self) -> None:
+        """Raise what keeps it out of the group, if trying again cannot cure that."""
+        self._coordinator.check_errors()
 
     async def leave_group(self) -> None:
         if self._coordinator:

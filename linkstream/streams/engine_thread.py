@@ -13,8 +13,6 @@ class EngineThread:
     def __init__(self) -> None:
         # Batches are too small to gain from more of torch's threads, and waiting ones spin.
         self._thread = ThreadPoolExecutor(1, "engine", initializer=torch.set_num_threads, initargs=(1,))
-        # Route and update each take their input only once it is their turn, so that it is fresh.
-        self.turn = asyncio.Lock()
         self.routed_to: Positions = {}  # the offset after route's last commit, in each partition that it wrote to
 
     def run[Result](self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:

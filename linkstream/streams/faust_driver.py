@@ -4,33 +4,31 @@ Faust's own path makes a Python object and several calls per record, commits off
 leaves its transactions too early. Here it keeps the group, the agents and the lifecycle, and tasks do the rest.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 
 import faust
 from aiokafka import TopicPartition
-from aiokafka.errors import OffsetOutOfRangeError
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
+from mode import Service
 
-from linkstream.streams.batches import Batch, Positions
-from linkstream.streams.consumer_driver import BatchConsumer
+from linkstream.streams.consumer_driver import Member
+
+CHECK_SECONDS = 0.5
 
 
 class Feed(NamedTuple):
-    """How a `BatchApp` learns what to fetch, and what to do with it."""
+    """A `BatchApp`'s place in its group, and one round of what its agents get."""
 
-    consumer: Callable[[], BatchConsumer]
-    wanted: Callable[[], Positions]
-    wait_ms: Callable[[], int]
-    deliveries: Callable[[list[Batch]], Iterable[tuple[TopicPartition, Any]]]
-    out_of_range: Callable[[Positions], None]
+    member: Callable[[], Member]
+    deliveries: Callable[[], AsyncIterator[tuple[TopicPartition, Any]]]
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
-    def _create_worker_consumer(self, transport: Any) -> BatchConsumer:
-        return transport.app.feed.consumer()
+    def _create_worker_consumer(self, transport: Any) -> Member:
+        return transport.app.feed.member()
 
 
 class _Consumer(driver.Consumer):
@@ -42,19 +40,15 @@ class _Consumer(driver.Consumer):
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         if not self.flow_active:
             await self.wait(self.can_resume_flow.wait())
-        feed, generation = self.transport.app.feed, self.app.rebalancing_count  # type: ignore[attr-defined]
-        wanted = feed.wanted()
-        try:
-            batches = await self._thread.call_thread(self._thread._ensure_consumer().fetch, wanted, feed.wait_ms())
-        except OffsetOutOfRangeError as error:
-            feed.out_of_range(error.args[0])
-            return
-        if self.flow_active and generation == self.app.rebalancing_count:
-            for partition, delivery in feed.deliveries(batches):
-                tp = TP(*partition)
-                message = Message(tp.topic, tp.partition, 0, 0, 0, None, None, delivery, None, 0, 0, tp)
-                message.generation_id = self.app.consumer_generation_id  # or the stream drops it
-                yield tp, message
+        async for partition, delivery in self.transport.app.feed.deliveries():  # type: ignore[attr-defined]
+            tp = TP(*partition)
+            message = Message(tp.topic, tp.partition, 0, 0, 0, None, None, delivery, None, 0, 0, tp)
+            message.generation_id = self.app.consumer_generation_id  # or the stream drops it
+            yield tp, message
+
+    @Service.timer(CHECK_SECONDS)
+    async def _check_group(self) -> None:
+        await self._thread.call_thread(self._thread._ensure_consumer().check)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         return {}

@@ -57,7 +57,7 @@ def split(data: bytes) -> Iterator[np.ndarray]:
 
 
 def as_records(fetched: Sequence[RecordBatch]) -> pl.DataFrame:
-    """What `BatchConsumer.getmany` gave for one partition, as RECORD columns."""
+    """Their records in order, as RECORD columns."""
     bodies = [batch.body() for batch in fetched]
     if len(fetched) > 1 and sum(map(len, bodies)) > BUFFER_BYTES:
         del bodies

@@ -48,14 +48,6 @@ class OwnedShard:
         self._watch = ShardWatch(deployment.model_metrics, local.store)
 
     @property
-    def is_full(self) -> bool:
-        return self._gathered >= EVENTS_PER_COMMIT
-
-    @property
-    def is_behind(self) -> bool:
-        return self._position < self._end
-
-    @property
     def _is_overdue(self) -> bool:
         return clock() - self._committed_at > IDLE_COMMIT_MS
 
@@ -70,8 +62,8 @@ class OwnedShard:
                 self.ordering.held.add(decoded)
                 self._gathered += len(decoded)
         self._position, self._end, self._read_at = batch.position, batch.end, clock()
-        expects_more = self.is_behind or (self.ordering.drained < clock() - QUIET_MS and not self._is_overdue)
-        return batch.position >= self.saved.read_to and (self.is_full or not expects_more)
+        expects_more = batch.is_behind or (self.ordering.drained < clock() - QUIET_MS and not self._is_overdue)
+        return batch.position >= self.saved.read_to and (self._gathered >= EVENTS_PER_COMMIT or not expects_more)
 
     def prepare(self, complete_until: int) -> Commit | None:
         """Apply the events that are due, in memory. A commit must be settled before the next is prepared."""

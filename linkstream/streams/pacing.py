@@ -10,8 +10,7 @@ from linkstream.streams.board import Board
 
 EVENTS_AHEAD = 20_000
 QUIET_MS = 2000  # an input drained this recently is waiting for events, not behind
-BEAT_MS = 75  # between route's commits, and between reports. An event waits up to two beats beyond `lateness`
-CATCH_UP_BEAT_MS = 300  # between reports
+BEAT_MS = 75  # the shortest round, in which each of a worker's tasks has a turn
 
 
 async def wait_out(milliseconds: int, began: int) -> None:

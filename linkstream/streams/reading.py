@@ -1,15 +1,16 @@
-"""Reads a stretch of one partition, to an end that is fixed first."""
+"""Reads partitions outside any group: to an end that is fixed first, or as their records come."""
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 import polars as pl
 from aiokafka import TopicPartition
 
 from linkstream.schemas.settings import Settings
-from linkstream.schemas.times import clock
-from linkstream.streams.batches import Batch
+from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import reader
+from linkstream.streams.consumer_driver import BatchConsumer
 from linkstream.streams.fetched import RECORD
 
 
@@ -22,6 +23,13 @@ async def bounds(
     return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
 
+async def follow(consumer: BatchConsumer, positions: Positions, wait_ms: int = 200) -> list[Batch]:
+    """The next batches, if any come within `wait_ms`. It moves `positions` past them."""
+    batches = [batch for batch in await consumer.fetch(positions, wait_ms) if batch.position > batch.start]
+    positions |= {batch.partition: batch.position for batch in batches}
+    return batches
+
+
 async def read_range(settings: Settings, partition: TopicPartition, offsets: range) -> AsyncIterator[Batch]:
     """The committed records at `offsets`. It waits for open transactions there to end.
 
@@ -30,15 +38,12 @@ async def read_range(settings: Settings, partition: TopicPartition, offsets: ran
     if not offsets:
         return
     async with reader(settings) as consumer:
-        consumer.assign([partition])
-        consumer.seek(partition, position := offsets.start)
-        while position < offsets.stop:
+        positions = {partition: offsets.start}
+        while positions[partition] < offsets.stop:
             async with asyncio.timeout(settings.kafka.patience / 1000):
-                fetched: list = []
-                while await consumer.position(partition) == position:
-                    fetched = (await consumer.getmany(timeout_ms=20)).get(partition, [])
-            start, position = position, await consumer.position(partition)
-            yield Batch(partition, fetched, start, min(position, offsets.stop), offsets.stop, [(position, clock())])
+                while not (batches := await follow(consumer, positions)):
+                    pass
+            yield replace(batches[0], position=min(positions[partition], offsets.stop), end=offsets.stop)
 
 
 async def all_records(settings: Settings, partitions: list[TopicPartition]) -> pl.DataFrame:

@@ -14,13 +14,13 @@ from linkstream.schemas.records import LINK_SCORES, NODE_EMBEDDINGS
 from linkstream.schemas.times import clock
 from linkstream.state.tracks import Tracks
 from linkstream.streams import metrics
-from linkstream.streams.batches import Positions
+from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.board import Board, RefreshNote
 from linkstream.streams.checkpoints import REFRESH, REFRESH_CHECKPOINTS, RefreshCheckpoint
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task
-from linkstream.streams.topics import CHANGELOG
+from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE
 from linkstream.streams.writer import Parcel, by_key
 
 NODES_PER_COMMIT = 4096
@@ -29,15 +29,16 @@ LONGEST_SKIP_MS = 60_000  # of the clock: after this a refresh is published even
 
 class RefreshTask(Task):
     stage = "refresh"
+    fetch_bytes = LARGE_MESSAGE
 
     def __init__(self, deployment: Deployment, board: Board, owner: str) -> None:
-        super().__init__("refresh", deployment.topics.own[CHANGELOG].all)
-        self._deployment, self._board, self._owner = deployment, board, owner
+        super().__init__(deployment, deployment.topics.own[CHANGELOG].all)
+        self._board, self._owner = board, owner
         self._device = choose_device(deployment.settings.refresh.device)
 
     async def open(self, resources: AsyncExitStack) -> Positions:
         deployment, settings = self._deployment, self._deployment.settings
-        self._writer = await resources.enter_async_context(deployment.writer(self.name))
+        self._writer = await resources.enter_async_context(deployment.writer(self.stage))
         self._saved = await deployment.saved(REFRESH_CHECKPOINTS, REFRESH, RefreshCheckpoint) or RefreshCheckpoint()
         self._graph = Graph(deployment.model, Tracks(deployment.model.spec), self._device)
         target = max(self._saved.whole + settings.refresh.every, self._saved.begun)
@@ -48,9 +49,9 @@ class RefreshTask(Task):
     def wants(self, partition: TopicPartition) -> bool:
         return self._board.is_current and self._follower.wants(partition.partition)
 
-    async def handle(self) -> None:
+    async def handle(self, batches: list[Batch]) -> None:
         settings, follower = self._deployment.settings, self._follower
-        for batch in self.take():
+        for batch in batches:
             records = batch.records
             follower.add(batch.partition.partition, records["key"], records["value"], records["timestamp"].to_numpy())
             metrics.LAG.labels(*batch.partition).set(batch.end - batch.position)

@@ -11,7 +11,7 @@ from linkstream.schemas.times import HOUR, clock
 from linkstream.streams.clients import reader
 from linkstream.streams.refresh import RefreshTask
 from linkstream.streams.role import Role
-from linkstream.streams.topics import CHANGELOG, LARGE_MESSAGE
+from linkstream.streams.topics import CHANGELOG
 from linkstream.streams.writer import Writer
 
 BEAT_SECONDS = 0.5
@@ -29,7 +29,6 @@ class AllToOneAssignor(RoundRobinPartitionAssignor):
 class RefreshRole(Role):
     name = "refresh"
     assignor = AllToOneAssignor
-    fetch_bytes = LARGE_MESSAGE
     longest_step = HOUR  # the first chunk of a refresh may embed the whole graph
 
     def agents(self) -> dict[str, list[str]]:

@@ -19,7 +19,6 @@ Chore = Callable[[], Awaitable[None]]
 class Role(ABC):
     name: str
     assignor: type = RoundRobinPartitionAssignor
-    fetch_bytes: int
     longest_step = 2 * MINUTE  # that a busy task may take without counting as stuck
 
     def __init__(self, deployment: Deployment, worker: str) -> None:
@@ -34,16 +33,13 @@ class Role(ABC):
 
     @abstractmethod
     def assign(self, partitions: list[TopicPartition]) -> None:
-        """Set `tasks`."""
+        """Set `tasks`, in the order of their turns."""
 
     def open[Kind: Task](self, kind: type[Kind]) -> list[Kind]:
         return [task for task in self.tasks if isinstance(task, kind) and task.is_open]
 
-    def unblocked(self) -> list[Task]:
-        return self.tasks
-
-    def is_catching_up(self) -> bool:
-        """Whether a quick answer matters less than the cost of asking often."""
+    def is_blocked(self, task: Task) -> bool:
+        """Whether it must pass its turn."""
         return False
 
     def chores(self) -> list[Chore]:

@@ -21,12 +21,11 @@ from linkstream.streams.dead_letters import DeadLetter
 from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.inputs import Decode, input_name
-from linkstream.streams.pacing import BEAT_MS, wait_out
 from linkstream.streams.reading import bounds, latest_values
 from linkstream.streams.source import Source
 from linkstream.streams.task import Task
 from linkstream.streams.topics import CHECKPOINTS, SHUFFLE, Topic
-from linkstream.streams.writer import Parcel
+from linkstream.streams.writer import Parcel, Writer
 
 CLOCK_SLACK = HOUR  # for workers whose clocks differ, and for a history that ends minutes ahead
 Checkpoints = dict[Source, RouteCheckpoint]
@@ -55,13 +54,13 @@ class RouteTask(Task):
         engine: EngineThread,
     ) -> None:
         """`counts` has every input topic's number of partitions, by its id."""
-        super().__init__("route", partitions)
-        self._deployment, self._board, self._inputs, self._engine = deployment, board, inputs, engine
-        self._counts = counts
+        super().__init__(deployment, partitions)
+        self._board, self._inputs, self._engine, self._counts = board, inputs, engine, counts
 
     async def open(self, resources: AsyncExitStack) -> Positions:
         deployment, names = self._deployment, {tp: input_name(tp) for tp in self.partitions}
         self._writer = await resources.enter_async_context(sole_writer(deployment, self.stage, self.partitions))
+        self._plain = await resources.enter_async_context(Writer(deployment.settings, None))
         stored = await latest_values(deployment.settings, deployment.topics.own[CHECKPOINTS](ROUTE_CHECKPOINTS))
         held = await bounds(deployment.settings, self.partitions)
         self.sources = {
@@ -84,20 +83,27 @@ class RouteTask(Task):
         progress = {each.reported_as: each.progress(saved.get(each, each.saved)) for each in self.sources.values()}
         return Report(self._counts, progress)
 
-    async def handle(self) -> None:
-        async with self._engine.turn:
-            if not self.is_open:
-                return
-            batches, began = self.take(), clock()
-            routed = await self._engine.run(self._route, batches)
-            await self._commit(routed.parcels, routed.saved)
+    def reports(self) -> list[Parcel]:
+        """They need no transaction: each states only what is committed, and follows it in the shuffle."""
+        return shuffle.parcels(self._deployment.topics.own[SHUFFLE], self.report({}))
+
+    async def fetch(self, wait_ms: int = 0) -> list[Batch]:
+        asked_at = clock()
+        for batch in (answers := await super().fetch(wait_ms)):
+            self.sources[batch.partition].saw_end(asked_at, batch.written)
+        return answers
+
+    async def idle(self) -> None:
+        await self._plain.commit(self.reports())
+
+    async def handle(self, batches: list[Batch]) -> None:
+        routed = await self._engine.run(self._route, batches)
+        await self._commit(routed.parcels, routed.saved)
         for source, count in routed.counts.items():
             source.pacer.sent(source.saved.newest, count)
         metrics.EVENTS.labels(self.stage, "routed").inc(sum(routed.counts.values()))
         metrics.EVENTS.labels(self.stage, "in_history").inc(routed.in_history)
         dead_letters.count(self.stage, routed.letters)
-        if not any(batch.is_behind for batch in batches):
-            await wait_out(BEAT_MS, began)
 
     def _route(self, batches: list[Batch]) -> Routed:
         topics, letters = self._deployment.topics, list[DeadLetter]()

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from itertools import chain
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -82,9 +83,13 @@ def _refresh_child(settings: Settings, model: Path, pipe: Connection) -> None:
                 pipe.send(list(metrics.REGISTRY.collect()))
         os._exit(1)  # the parent was killed
 
-    os.nice(10)  # where cores are short, edge records come first
+    def work() -> None:
+        import_module("linkstream.streams.refresh_role")  # on busy cores this would take a minute at low priority
+        os.nice(10)  # where cores are short, edge records come first
+        _work(settings, model, "refresh", [])
+
     threading.Thread(target=answer_scrapes, daemon=True).start()
-    _exit_after(settings, lambda: _work(settings, model, "refresh", []))
+    _exit_after(settings, work)
 
 
 def _exit_after(settings: Settings, work: Callable[[], None]) -> NoReturn:

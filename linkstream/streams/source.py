@@ -15,6 +15,8 @@ from linkstream.streams.inputs import input_name
 from linkstream.streams.pacing import QUIET_MS, Pacer
 from linkstream.streams.topics import Topic
 
+ENDS_KEPT = 16  # of those that have not been reached
+
 
 class Source:
     def __init__(
@@ -41,11 +43,11 @@ class Source:
     def saw_end(self, at: int, end: int) -> None:
         """At the clock time `at` or later, the partition ended at `end`."""
         self._end = end
-        if len(self._ends) > 1 or (self._ends and self._ends[-1][1] == end):
+        if len(self._ends) > ENDS_KEPT or (self._ends and self._ends[-1][1] == end):
             self._ends.pop()
         self._ends.append((at, end))
         while self._ends and self._ends[0][1] <= self.saved.offset:
-            self._drained = self._ends.popleft()[0]
+            self._drained = max(self._drained, self._ends.popleft()[0])
 
     def progress(self, saved: RouteCheckpoint) -> Progress:
         ends = self._ends.copy()  # the engine's thread asks too

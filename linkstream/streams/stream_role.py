@@ -8,7 +8,6 @@ from kafka import TopicPartition as AdminPartition
 
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import clock
-from linkstream.streams import shuffle
 from linkstream.streams.board import Note
 from linkstream.streams.clients import administrator, reader
 from linkstream.streams.deployment import Deployment
@@ -16,7 +15,7 @@ from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.home import remove_stale_shards
 from linkstream.streams.inputs import decoders, input_name
 from linkstream.streams.owned_shard import OwnedShard
-from linkstream.streams.pacing import BEAT_MS, CATCH_UP_BEAT_MS, wait_out
+from linkstream.streams.pacing import wait_out
 from linkstream.streams.role import Chore, Role
 from linkstream.streams.route import RouteTask
 from linkstream.streams.task import Task, log
@@ -24,13 +23,12 @@ from linkstream.streams.topics import FORGETS, SHUFFLE
 from linkstream.streams.update import UpdateTask
 from linkstream.streams.writer import Writer
 
-NOTE_MS = 280
+LISTEN_MS, NOTE_MS = 40, 300
 TRIM_SECONDS = 15
 
 
 class StreamRole(Role):
     name = "stream"
-    fetch_bytes = 2 << 20
 
     def __init__(self, deployment: Deployment, home: Path) -> None:
         super().__init__(deployment, home.name)
@@ -50,25 +48,32 @@ class StreamRole(Role):
             self._partitions[name] = max(self._partitions[name], partition + 1)
         if inputs:
             counts = {self._inputs[name][0].id: count for name, count in self._partitions.items()}
-            self.tasks.append(RouteTask(self.deployment, self.board, self._inputs, inputs, counts, self._engine))
+            self.tasks.insert(0, RouteTask(self.deployment, self.board, self._inputs, inputs, counts, self._engine))
         expected = (TopicPartition(name, each) for name, count in self._partitions.items() for each in range(count))
         self.board.expected_inputs = list(map(input_name, expected))
 
-    def unblocked(self) -> list[Task]:
-        return [task for task in self.open(UpdateTask) if task.is_swamped] or self.tasks
-
-    def is_catching_up(self) -> bool:
-        return any(route.is_catching_up for route in self.open(RouteTask))
+    def is_blocked(self, task: Task) -> bool:
+        """Routing more would only lengthen the queue of shards that are behind."""
+        return isinstance(task, RouteTask) and any(update.is_behind for update in self.open(UpdateTask))
 
     def _shards(self) -> list[OwnedShard]:
         return [shard for task in self.open(UpdateTask) for shard in task.shards.values()]
 
     def chores(self) -> list[Chore]:
-        return [*super().chores(), self.trim]
+        return [*super().chores(), self.listen, self.trim]
+
+    async def listen(self) -> None:
+        """Fetch between route's turns too: an event waits for idle inputs until `lateness` after it was read."""
+        while True:
+            routes = [route for route in self.open(RouteTask) if not route.is_catching_up]
+            await wait_out(LISTEN_MS, min((route.fetched_at for route in routes), default=clock()))
+            for route in routes:
+                if route.is_open and clock() - route.fetched_at >= LISTEN_MS:
+                    await route.fetch()
 
     async def post(self) -> None:
-        """These reports need no transaction: each states only what is committed, and follows it in the shuffle."""
-        settings, noted_at = self.deployment.settings, 0
+        """It reports too, so that other workers' shards do not wait for idle inputs through a long turn here."""
+        settings = self.deployment.settings
         # An end that counts open transactions makes the shards wait for them.
         async with Writer(settings, None) as writer, reader(settings, isolation_level="read_uncommitted") as offsets:
             while True:
@@ -77,14 +82,12 @@ class StreamRole(Role):
                 self.heard_at = clock()
                 for source in sources:
                     source.saw_end(asked_at, ends[source.partition])
-                notes: list[Note] = []
-                if asked_at - noted_at > NOTE_MS:
-                    notes += [source.note() for route in self.open(RouteTask) for source in route.sources.values()]
-                    notes, noted_at = notes + [shard.note(self.owner) for shard in self._shards()], asked_at
-                topic = self.deployment.topics.own[SHUFFLE]
-                reports = [each for route in self.open(RouteTask) for each in shuffle.parcels(topic, route.report({}))]
+                routes = self.open(RouteTask)
+                notes: list[Note] = [source.note() for route in routes for source in route.sources.values()]
+                notes += [shard.note(self.owner) for shard in self._shards()]
+                reports = [parcel for route in routes for parcel in route.reports()]
                 await writer.commit([*reports, self.board.posting(notes)])
-                await wait_out(CATCH_UP_BEAT_MS if self.is_catching_up() else BEAT_MS, asked_at)
+                await wait_out(NOTE_MS, asked_at)
 
     async def trim(self) -> None:
         """Delete the shuffle records that no checkpoint needs, and the folders of shards that moved away long ago."""

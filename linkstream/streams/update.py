@@ -18,7 +18,7 @@ from linkstream.streams.deployment import Deployment
 from linkstream.streams.engine_thread import EngineThread
 from linkstream.streams.local import LocalCopy
 from linkstream.streams.owned_shard import OwnedShard
-from linkstream.streams.pacing import BEAT_MS, wait_out
+from linkstream.streams.pacing import BEAT_MS
 from linkstream.streams.reading import bounds
 from linkstream.streams.task import Task
 from linkstream.streams.topics import CHANGELOG, SHUFFLE
@@ -33,8 +33,8 @@ class UpdateTask(Task):
     def __init__(
         self, deployment: Deployment, board: Board, shards: list[int], home: Path, engine: EngineThread
     ) -> None:
-        super().__init__(self.stage, [deployment.topics.own[SHUFFLE](shard) for shard in shards])
-        self._deployment, self._board, self._engine = deployment, board, engine
+        super().__init__(deployment, [deployment.topics.own[SHUFFLE](shard) for shard in shards])
+        self._board, self._engine = board, engine
         self.folders = {shard: home / f"shard-{shard}" for shard in shards}
         self._damaged: Path | None = None
 
@@ -55,31 +55,25 @@ class UpdateTask(Task):
             self.shards[index] = OwnedShard(deployment, self._board, index, local, offsets[partition], self._predictor)
         return {shard.partition: shard.saved.oldest for shard in self.shards.values()}
 
-    @property
-    def is_swamped(self) -> bool:
-        """Whether routing more now would only lengthen a shard's queue."""
-        return any(shard.is_full or (shard.is_behind and self.is_busy) for shard in self.shards.values())
-
     def fail(self, error: BaseException) -> None:
         if isinstance(error, DamagedStoreError):
             self._damaged = error.folder
         super().fail(error)
 
-    async def handle(self) -> None:
-        async with self._engine.turn:
-            await self.await_fetch(self._engine.routed_to, BEAT_MS)  # or route's last commit would wait a whole round
-            if not self.is_open:
-                return
-            batches, began = self.take(), clock()
-            waiting = await self._engine.run(self._read, batches)
-            first = await self._engine.run(self._prepare, waiting, 0, True)
-        await self._commit_all(first, waiting, 0, True)
-        if first and not any(batch.is_behind for batch in batches):
-            await wait_out(BEAT_MS, began)
+    async def fetch(self, wait_ms: int = 0) -> list[Batch]:
+        """Kafka shows a transaction a moment after its commit, and route's last one must not wait a whole round."""
+        until, routed_to = clock() + BEAT_MS, self._engine.routed_to
+        answers = await super().fetch(wait_ms)
+        while any(each.end < routed_to.get(each.partition, 0) for each in answers) and (left := until - clock()) > 0:
+            answers = await super().fetch(left)
+        return answers
+
+    async def handle(self, batches: list[Batch]) -> None:
+        await self._commit_all(await self._engine.run(self._read, batches), 0, True)
 
     async def load(self, complete_until: int, publish: bool) -> None:
         """Apply the held events up to a time before which none is missing."""
-        await self._commit_all(None, deque(self.shards.values()), complete_until, publish)
+        await self._commit_all(deque(self.shards.values()), complete_until, publish)
 
     def _read(self, batches: list[Batch]) -> deque[OwnedShard]:
         (records, spans), waiting = records_of(batches), deque[OwnedShard]()
@@ -89,10 +83,9 @@ class UpdateTask(Task):
                 waiting.append(shard)
         return waiting
 
-    async def _commit_all(
-        self, ready: Transaction | None, waiting: deque[OwnedShard], complete_until: int, publish: bool
-    ) -> None:
+    async def _commit_all(self, waiting: deque[OwnedShard], complete_until: int, publish: bool) -> None:
         """While one transaction is on its way, the engine prepares the next from other shards."""
+        ready: Transaction | None = None
         while self.is_open and (ready or waiting):
             following = self._engine.run(self._prepare, waiting, complete_until, publish)
             try:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import tempfile
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -14,15 +14,14 @@ from aiokafka import TopicPartition
 from linkstream.schemas.errors import LinkstreamError
 from linkstream.schemas.times import clock, format_duration
 from linkstream.streams import metrics
-from linkstream.streams.batches import Batch, Positions
 from linkstream.streams.clients import connection
-from linkstream.streams.consumer_driver import BatchConsumer
+from linkstream.streams.consumer_driver import Member
 from linkstream.streams.faust_driver import BatchApp, Feed
+from linkstream.streams.pacing import BEAT_MS, wait_out
 from linkstream.streams.role import Role
 from linkstream.streams.task import RECOVERABLE, RETRY_SECONDS, Task
 
 log = logging.getLogger("linkstream")
-POLL_MS, CATCH_UP_POLL_MS = 25, 100
 SESSION_MS = 8000  # how long a killed worker's partitions go unowned
 CLOSE_SECONDS = 4  # for a batch in hand to commit
 SILENCE_MS = 15_000  # without an answer from Kafka, after which /healthz fails
@@ -33,7 +32,6 @@ class Worker:
         self._role, self._settings = role, role.deployment.settings
         self._lives: dict[Task, asyncio.Task] = {}
         self._working: set[asyncio.Task] = set()
-        self._asking: list[Task] = []
         self._joining_since: int | None = clock()
         self._outcome: asyncio.Future[None] = loop.create_future()
 
@@ -59,7 +57,7 @@ class Worker:
     def _app(self, scratch: str) -> BatchApp:
         app = BatchApp(
             self._role.group,
-            broker="kafka://unused",  # `_consumer` makes the only connection
+            broker="kafka://unused",  # `_member` makes Faust's only connection
             datadir=scratch,
             web_enabled=False,
             topic_allow_declare=False,
@@ -69,26 +67,20 @@ class Worker:
             agent_supervisor=mode.CrashingSupervisor,
             loop=asyncio.get_running_loop(),
         )
-        app.feed = Feed(self._consumer, self._wanted, self._wait_ms, self._hand_out, self._out_of_range)
+        app.feed = Feed(self._member, self._round)
         for stage, topics in self._role.agents().items():
             app.agent(app.batches(*topics), name=stage)(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         return app
 
-    def _consumer(self) -> BatchConsumer:
-        return BatchConsumer(
+    def _member(self) -> Member:
+        return Member(
             **connection(self._settings),
             group_id=self._role.group,
             client_id=self._role.owner,
             partition_assignment_strategy=[self._role.assignor],
-            isolation_level="read_committed",
             enable_auto_commit=False,
-            auto_offset_reset="none",
-            fetch_max_wait_ms=POLL_MS,
-            fetch_min_bytes=self._role.fetch_bytes // 2,  # or a steady trickle would keep the consumer spinning
-            max_partition_fetch_bytes=self._role.fetch_bytes,
-            fetch_max_bytes=4 * self._role.fetch_bytes,  # a larger answer would not stay in the processor's cache
             metadata_max_age_ms=5000,  # how soon added partitions are noticed
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,
@@ -102,28 +94,15 @@ class Worker:
             await asyncio.wait([work])
             self._working.discard(work)
 
-    def _wanted(self) -> Positions:
-        self._asking = [task for task in self._role.unblocked() if task.is_open]
-        return {partition: offset for task in self._asking for partition, offset in task.next_fetch().items()}
-
-    def _wait_ms(self) -> int:
-        return CATCH_UP_POLL_MS if self._role.is_catching_up() else POLL_MS
-
-    def _hand_out(self, batches: list[Batch]) -> Iterable[tuple[TopicPartition, object]]:
-        owners = {partition: task for task in self._asking if task.is_open for partition in task.partitions}
-        woken = []
-        for batch in batches:
-            if task := owners.get(batch.partition):
-                task.receive(batch)
-                if not task.is_busy:
-                    task.is_busy, task.active_at = True, clock()
-                    woken.append((batch.partition, task))
-        return woken
-
-    def _out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None:
-        for task in self._asking:
-            if offsets.keys() & set(task.partitions):
-                task.fail(LookupError(f"no such offset: {offsets}"))
+    async def _round(self) -> AsyncIterator[tuple[TopicPartition, Task]]:
+        """The tasks take turns, so each begins on fresh records, and none competes with another for the GIL."""
+        began, tasks = clock(), self._role.tasks
+        for task in tasks:
+            if task.is_open and not self._role.is_blocked(task) and await task.begin_turn():
+                yield task.partitions[0], task
+                await task.end_of_turn()
+        if not any(task.is_open and task.is_behind for task in tasks):
+            await wait_out(BEAT_MS, began)
 
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
         await self._close_tasks()
@@ -153,7 +132,7 @@ class Worker:
         role, patience = self._role, self._settings.kafka.patience
         while not (app.crashed or app.consumer.crashed):
             now = clock()
-            failing = {task.name: task.failing_for for task in role.tasks}
+            failing = {task.stage: task.failing_for for task in role.tasks}
             failing[f"joining the group {role.group}"] = now - (self._joining_since or now)
             name, silence = max([("Kafka", now - role.heard_at), *failing.items()], key=lambda item: item[1])
             is_stuck = any(task.is_busy and now - task.active_at > role.longest_step for task in role.tasks)

@@ -80,7 +80,7 @@ def test_batches_keep_only_the_records_asked_for_each_with_the_time_of_its_fetch
     def fetch(base, start, position, at):
         data = built([(1, 1, None, b"value", [])] * 4, base=base)  # at the offsets base + 1 to base + 4
         return Batch(
-            TopicPartition("topic", 0), list(map(RecordBatch, split(data))), start, position, 99, [(position, at)]
+            TopicPartition("topic", 0), list(map(RecordBatch, split(data))), start, position, 99, 99, [(position, at)]
         )
 
     twice = fetch(0, 3, 5, at=100).followed_by(fetch(4, 5, 7, at=200))

@@ -45,7 +45,7 @@ def test_replication_follows_the_size_of_the_cluster(brokers, copies, in_sync):
     answers["describe_cluster"] = {"brokers": [{}] * brokers}
     admin = Mock(**{f"{method}.return_value": answer for method, answer in answers.items()})
 
-    topics._ensure(admin, {"new": topics.Plan(1)})
+    topics._ensure(admin, {"new": topics.Plan(1)}, patience=1000)
 
     request = admin.create_topics.call_args.args[0]["new"]
     assert (request["replication_factor"], request["configs"]["min.insync.replicas"]) == (copies, in_sync)
