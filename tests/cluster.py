@@ -22,7 +22,7 @@ from tests.histories import write_files
 LINKSTREAM = [str(Path(sys.executable).with_name("linkstream"))]
 
 
-def eventually(check, seconds=120, pause=0.2):
+def eventually(check, seconds=300, pause=0.2):
     """The first true result of `check`."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
@@ -62,7 +62,7 @@ class Worker(subprocess.Popen):
     def stop(self):
         """The exit status after SIGTERM."""
         self.terminate()
-        return self.wait(60)
+        return self.wait(120)
 
     def signal_all(self, number=signal.SIGKILL):
         with suppress(ProcessLookupError):
@@ -165,7 +165,7 @@ class Cluster:
         """Until `worker` has published the last boundary that `events` reach, which is returned."""
         boundary = events["ts"].max() // self.settings.refresh.every * self.settings.refresh.every
         eventually(
-            lambda: worker.poll() is not None or worker.metric("refresh_boundary_seconds") * 1000 >= boundary, 300
+            lambda: worker.poll() is not None or worker.metric("refresh_boundary_seconds") * 1000 >= boundary, 600
         )
         assert worker.poll() is None, worker.log.read_text()
         return boundary

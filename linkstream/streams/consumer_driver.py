@@ -125,9 +125,12 @@ class Member(AIOKafkaConsumer):
         await super().start()
         await self._fetcher.close()
 
-    async def check(self) -> None:
-        """Raise what keeps it out of the group, if trying again cannot cure that."""
-        self._coordinator.check_errors()
+    def failure(self) -> BaseException | None:
+        """What keeps it out of the group, if aiokafka has stopped trying. Any thread may ask."""
+        if not self._coordinator:
+            return None
+        work = self._coordinator._coordination_task
+        return work.exception() if work.done() and not work.cancelled() else self._coordinator._pending_exception
 
     async def leave_group(self) -> None:
         if self._coordinator:

@@ -12,11 +12,8 @@ from aiokafka import TopicPartition
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
-from mode import Service
 
 from linkstream.streams.consumer_driver import Member
-
-CHECK_SECONDS = 0.5
 
 
 class Feed(NamedTuple):
@@ -46,10 +43,6 @@ class _Consumer(driver.Consumer):
             message.generation_id = self.app.consumer_generation_id  # or the stream drops it
             yield tp, message
 
-    @Service.timer(CHECK_SECONDS)
-    async def _check_group(self) -> None:
-        await self._thread.call_thread(self._thread._ensure_consumer().check)
-
     async def seek_to_committed(self) -> Mapping[TP, int]:
         return {}
 
@@ -78,6 +71,10 @@ class BatchApp(faust.App):
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
+
+    def failure(self) -> BaseException | None:
+        member = self.consumer._thread._consumer  # type: ignore[attr-defined]
+        return self.crash_reason or self.consumer.crash_reason or (member and member.failure())
 
     async def leave_group(self) -> None:
         """So that the others need not wait for a timeout. Faust's own shutdown takes seconds more."""

@@ -130,7 +130,7 @@ class Worker:
 
     async def _watch(self, app: BatchApp) -> None:
         role, patience = self._role, self._settings.kafka.patience
-        while not (app.crashed or app.consumer.crashed):
+        while not (error := app.failure()):
             now = clock()
             failing = {task.stage: task.failing_for for task in role.tasks}
             failing[f"joining the group {role.group}"] = now - (self._joining_since or now)
@@ -145,7 +145,7 @@ class Worker:
                 )
             await asyncio.sleep(0.2)
             role.heard_at = min(role.heard_at + max(clock() - now - 1000, 0), clock())  # a long batch is not silence
-        raise LinkstreamError(f"Faust stopped after: {app.crash_reason or app.consumer.crash_reason!r}")
+        raise LinkstreamError(f"Faust stopped after: {error!r}")
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         while True:

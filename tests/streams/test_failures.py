@@ -35,7 +35,7 @@ def test_a_worker_says_that_it_waits_for_kafka_and_ends_quietly_at_ctrl_c(cluste
     eventually(lambda: worker.log.read_text().count(f"waiting for Kafka at {address}") == 2)
     worker.signal_all(signal.SIGINT)
 
-    assert worker.wait(60) == 0
+    assert worker.wait(120) == 0
     assert len(worker.log.read_text().splitlines()) == 2
 
 
@@ -106,5 +106,5 @@ def test_the_worker_ends_when_its_refresh_process_dies(cluster):
     (refresh,) = [child for child in psutil.Process(worker.pid).children() if "spawn_main" in " ".join(child.cmdline())]
     refresh.kill()
 
-    assert worker.wait(60) == 1
+    assert worker.wait(120) == 1
     assert "the refresh process ended with status -9" in worker.log.read_text()

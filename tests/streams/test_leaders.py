@@ -1,9 +1,10 @@
 """Three brokers, as in production: partitions have different leaders, and those change."""
 
 import re
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
+from kafka.errors import KafkaError
 
 from linkstream.streams import broker as kafka
 from tests.cluster import Cluster, eventually
@@ -30,6 +31,12 @@ def three_brokers(stack, folder):
     return first, others
 
 
+def leaders(cluster):
+    with suppress(KafkaError), closing(cluster.admin()) as admin:  # it may ask the broker that has gone
+        return {partition["leader_id"] for partition in admin.describe_topics(["three.shuffle"])[0]["partitions"]}
+    return None
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("broker")
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
@@ -38,16 +45,15 @@ def test_workers_follow_their_partitions_when_a_broker_goes(tmp_path, ending):
     with ExitStack() as stack:
         port, others = three_brokers(stack, tmp_path)
         cluster = stack.enter_context(Cluster(f"127.0.0.1:{port}", tmp_path, "three", random_model()))
-        admin = stack.enter_context(closing(cluster.admin()))
-        eventually(lambda: len(admin.describe_cluster()["brokers"]) == 3)
+        with closing(cluster.admin()) as admin:
+            eventually(lambda: sum(not each["is_fenced"] for each in admin.describe_cluster()["brokers"]) == 3)
         worker = cluster.start().ready()
         cluster.publish(events[:10_000])
         cluster.values("edge-probabilities", 10_000)
-        (shuffle,) = admin.describe_topics(["three.shuffle"])
-        assert {partition["leader_id"] for partition in shuffle["partitions"]} == {1, 2, 3}
+        assert leaders(cluster) == {1, 2, 3}
 
         getattr(others[0], ending)()
-        eventually(lambda: len(cluster.admin().describe_cluster()["brokers"]) == 2)
+        eventually(lambda: leaders(cluster) == {1, 3})
         cluster.publish(events[10_000:])
         cluster.wait_for_refresh(worker, events)
         assert_equals_backfill(cluster, events)

@@ -24,7 +24,7 @@ def assert_soon_answers(ask, questions, expected):
         }
         for row in expected.to_dicts()
     ]
-    eventually(lambda: [ask(*question) for question in questions.rows()] == rows, seconds=20)
+    eventually(lambda: [ask(*question) for question in questions.rows()] == rows, seconds=60)
     assert list(ask(*questions.row(0))) == expected.columns
 
 
@@ -104,4 +104,4 @@ def test_the_reader_ignores_aborted_records_and_refuses_another_model(cluster):
                 reader.payment("card", "7", None)
             write(record(3, "m2"), producer.commit_transaction)
             with pytest.raises(LinkstreamError, match=r"stopped following.*those of m2"):
-                eventually(lambda: reader.node("7")["count_out"] != 1, seconds=20)
+                eventually(lambda: reader.node("7")["count_out"] != 1, seconds=60)

@@ -52,7 +52,7 @@ def connect(cluster, secured, listener, security):
     cluster.configure(kafka__brokers=secured.addresses[listener], **nested)
 
 
-def grant_documented_acls(cluster, *on_inputs):
+def grant_documented_acls(cluster, *on_inputs, without=None):
     rows = re.findall(r"\| (\w+) `(\S+)` \| (prefixed|literal) \| (.+) \|", (ROOT / "docs/security.md").read_text())
     rows += [("Topic", "INPUT", "literal", operation) for operation in on_inputs]
     inputs = [relation.topic for relation in cluster.settings.relations.values()]
@@ -69,6 +69,7 @@ def grant_documented_acls(cluster, *on_inputs):
             acl.ResourcePattern(named(acl.ResourceType, kind), name, named(acl.ACLResourcePatternType, pattern)),
         )
         for kind, written, pattern, operations in rows
+        if kind != without
         for name in (inputs if written == "INPUT" else [written.replace("NAME", cluster.name)])
         for operation in operations.split(", ")
     ]
@@ -148,6 +149,16 @@ def test_a_certificate_for_another_name_is_not_trusted(secured):
     settings = Settings(kafka={"brokers": brokers, "security": TLS | {"ca_file": secured.folder / "ca.pem"}})
     with pytest.raises(LinkstreamError, match="not trusted: Hostname mismatch"):
         ensure_inputs(settings, ["transfer"])
+
+
+def test_a_worker_that_may_not_join_its_group_stops_and_says_so(cluster, secured):
+    connect(cluster, secured, "LOGIN", SCRAM)
+    grant_documented_acls(cluster, without="Group")
+    worker = cluster.start("stream")
+
+    assert worker.wait(300) == 1
+    assert "GroupAuthorizationFailed" in worker.log.read_text()
+    assert "Traceback" not in worker.log.read_text()
 
 
 def test_workers_with_the_documented_acls_outlive_their_sessions_and_log_no_client_data(cluster, secured):
