@@ -35,7 +35,7 @@ def run(folder, script, **variables):
         )
     try:
         with suppress(subprocess.TimeoutExpired):
-            shell.wait(900)
+            shell.wait(1800)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
